@@ -29,7 +29,7 @@ test-dbt: $(FOR_TESTS) .tools/dbt/.installed
 
 # A failure after every single call, ten times the fuzzing, and a disk that really fills up.
 faults: $(FOR_TESTS)
-	DWA_TEST_ALL=1 DWA_TEST_SEEDS=100 $(BIN)/pytest -n auto tests/test_faults.py tests/test_migration.py tests/test_fuzz.py tests/full_disk.py
+	DWA_TEST_ALL=1 DWA_TEST_SEEDS=100 $(BIN)/pytest -n auto tests/runtime/test_faults.py tests/deploy/test_migration.py tests/product/test_fuzz.py tests/full_disk.py
 
 soak: $(FOR_TESTS)
 	$(BIN)/python -m tests.soak $(ARGS)
