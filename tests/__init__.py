@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.harness", "tests.cloud", "tests.chinook")
+pytest.register_assert_rewrite("tests.harness", "tests.cloud", "tests.chinook", "tests.load.scenarios")

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 from threading import Thread
 
 import uvicorn
@@ -19,8 +18,8 @@ from dwa_core.console.access import LocalDoor
 from dwa_core.console.app import create_app
 from dwa_core.ledger.services import Observer
 from dwa_core.runtime.watching import Watcher
+from tests.harness import ROOT
 
-ROOT = Path(__file__).parent.parent
 LAPTOP = {"width": 1366, "height": 800}
 PHONE = {"width": 390, "height": 800}
 PATIENCE = int(os.environ.get("DWA_TEST_PATIENCE", 30_000))

@@ -1,12 +1,8 @@
 """Erasing, and looking for what is left."""
 
 import json
-import os
 
 import duckdb
-
-EVERYDAY = ("duckdb", "postgres") if {"DWA_TEST_ALL", "DWA_TEST_TARGET"} & os.environ.keys() else ("duckdb",)
-"""The engines of the tests that are too slow to run on both each time."""
 
 
 def erase(site, *arguments, exit_code=0):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.cli.test_processes import is_whole, with_large_files
+from tests.cli.large_files import is_whole, with_large_files
 
 
 @pytest.mark.parametrize("megabytes", [0.1, 1, 6, 12, 18])

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from uuid import UUID
 
 import pytest
@@ -14,8 +15,10 @@ from dwa_core.cli.main import dwa
 from dwa_core.ledger.records import TaskRun
 from dwa_core.ledger.services import Observer
 from dwa_core.project.reading import read_project
+from dwa_core.project.spec.problems import ProjectError
 from dwa_core.runtime.embedded import open_embedded
 
+ROOT = Path(__file__).parent.parent
 ALL_ENGINES = ("duckdb", "postgres", "snowflake", "databricks")
 
 
@@ -58,6 +61,29 @@ def group(name, *mappings, **more):
 
 def task(name, *dependencies, **more):
     return {"name": name, "dependencies": list(dependencies), "runCommand": "SELECT 1", **more}
+
+
+def marts(site, *items):
+    site.write("marts/all.yaml", list(items))
+    return site
+
+
+def fact(name, **more):
+    return {"name": name, "kind": "fact", **more}
+
+
+def dimension(name, **more):
+    return {"name": name, "kind": "dimension", **more}
+
+
+def secret(key, **more):
+    return {"fieldKey": key, "classification": {"sensitive": True}, **more}
+
+
+def problems(site, environment=None):
+    with pytest.raises(ProjectError) as caught:
+        read_project(site.folder, environment)
+    return [f"{each.file}:{each.line}: {each.problem} {each.fix}" for each in caught.value.problems]
 
 
 def ran(site):

@@ -26,8 +26,9 @@ from azure.storage.queue import QueueServiceClient
 from dwa_core.cli.starter import copy_new
 from tests import servers
 from tests.cloud import blob_event
-from tests.hosting.test_function_app import SHOP, SHOP_FILES, embedded_shop
-from tests.product.test_infra import ROOT, bicep_settings, shared
+from tests.harness import ROOT
+from tests.hosting.shop import SHOP, SHOP_FILES, embedded_shop
+from tests.product.templates import bicep_settings, shared
 
 pytestmark = pytest.mark.engines("postgres")
 

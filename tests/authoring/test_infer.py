@@ -3,7 +3,6 @@
 import json
 
 import pytest
-import yaml
 from click.testing import CliRunner
 
 from dwa_core.cli.main import dwa
@@ -11,30 +10,15 @@ from dwa_core.cli.starter import EXAMPLES
 from dwa_core.intake.shape import shape_of
 from dwa_core.project.spec.source import Format
 from tests import chinook
+from tests.authoring.inferring import declared, infer, sample
 from tests.harness import Site
-from tests.intake.test_files import parquet, workbook
+from tests.intake.files import parquet, workbook
 
 
 @pytest.fixture
 def fresh(tmp_path):
     CliRunner().invoke(dwa, ["init", str(tmp_path / "project")])
     return Site(tmp_path / "project")
-
-
-def infer(site, *files):
-    result = site.command("infer", "--json", *map(str, files))
-    assert result.exit_code == 0, result.output
-    return json.loads(result.output)
-
-
-def sample(tmp_path, name, content):
-    (path := tmp_path / "samples" / name).parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
-
-
-def declared(site, name):
-    return yaml.safe_load((site.folder / name).read_text())
 
 
 def test_chinook_loads_with_no_edit(fresh, public_data):

@@ -6,10 +6,9 @@ import pytest
 
 from dwa_core.authoring.datasets import datasets_of
 from dwa_core.intake.profile import Samples
-from tests.authoring.test_infer import declared, infer, sample
+from tests.authoring.inferring import declared, infer, sample
 from tests.harness import Site
-from tests.intake.test_files import workbook
-from tests.intake.test_lines import sheets
+from tests.intake.files import sheets, workbook
 from tests.reading import as_avro, as_parquet
 
 UUID = "3f2a9c1e-77b1-4c0d-9e21-5a6b7c8d9e0f"

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from threading import Thread
 from types import SimpleNamespace
 
@@ -20,9 +19,7 @@ from dwa_core.authoring.editing import Editor
 from dwa_core.authoring.project_store import ProjectStore
 from dwa_core.cli.main import dwa
 from dwa_core.cli.repository import WORKFLOW
-from tests.harness import Site
-
-ROOT = Path(__file__).parents[2]
+from tests.harness import ROOT, Site
 
 
 def git(folder, *arguments):

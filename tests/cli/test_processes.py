@@ -7,29 +7,14 @@ import subprocess
 import sys
 import time
 
-import duckdb
 import pytest
+
+from tests.cli.large_files import is_whole, with_large_files
 
 
 def start(site, **options):
     command = [sys.executable, "-m", "dwa_core", "run", "--project", site.folder]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
-
-
-def with_large_files(site, rows=150_000):
-    """Three days, on each of which a third of the values change."""
-    (site.simple().folder / "published").mkdir()
-    for day in range(3):
-        values = f"SELECT i AS id, md5((i + (i % 3 < {day})::INT)::VARCHAR) AS v FROM range({rows}) AS r (i)"
-        duckdb.sql(f"COPY ({values}) TO '{site.folder}/published/t_2026-01-0{day + 1}.csv'")
-    return site
-
-
-def is_whole(site, rows=150_000):
-    counts = [
-        site.rows(f"SELECT COUNT(*) FROM {name}")[0][0] for name in ("core.thing", "core.thing_history", "published.t")
-    ]
-    return counts == [rows, rows * 5 // 3, rows * 3]
 
 
 def test_kills_at_random_moments_lose_and_double_nothing(site):

@@ -39,3 +39,13 @@ class Console(TestClient):
     def rewrite(self, path, text, **more):
         edit = {"path": path, "revision": self.read("text", path=path)["revision"], "text": text}
         return self.put("/api/text", json=edit | more)
+
+
+def rename(console, name, **renames):
+    attributes = [
+        each | {"name": renames[each["name"]], "renamedFrom": each["name"]} if each["name"] in renames else each
+        for each in console.item("models", name)["values"]["attributes"]
+    ]
+    response = console.change("models", name, {"attributes": attributes}, renames=renames)
+    assert response.status_code == 200, response.text
+    return response.json()["leftBehind"]

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browsing import button, field, save, tab, visit, written
-from tests.project.test_classification import secret
+from tests.harness import secret
 
 CUSTOMERS = "customer_id;email;city\n1;ann@example.com;Oslo\n2;bo@example.com;Rome\n"
 ORDERS = "order_id,customer_id,ordered_on,amount\n10,1,2026-01-01,9.50\n11,2,2026-01-02,20.00\n"

@@ -10,8 +10,7 @@ from dwa_core.console.access import EDITOR_TOKEN, READER_TOKEN
 from tests import star
 from tests.browsing import written
 from tests.console.client import Console
-from tests.harness import group, model, source, task
-from tests.project.test_classification import secret
+from tests.harness import group, model, secret, source, task
 
 
 def upload(name, content):

@@ -3,18 +3,8 @@
 import pytest
 
 from dwa_core.authoring.renamed_sql import with_renamed_columns
-from tests.console.client import Console
+from tests.console.client import Console, rename
 from tests.harness import group, model, source, task
-
-
-def rename(console, name, **renames):
-    attributes = [
-        each | {"name": renames[each["name"]], "renamedFrom": each["name"]} if each["name"] in renames else each
-        for each in console.item("models", name)["values"]["attributes"]
-    ]
-    response = console.change("models", name, {"attributes": attributes}, renames=renames)
-    assert response.status_code == 200, response.text
-    return response.json()["leftBehind"]
 
 
 def test_marts_and_checks_follow_a_renamed_attribute_and_need_no_rebuild(site):

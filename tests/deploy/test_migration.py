@@ -14,9 +14,9 @@ import pytest
 from click.testing import CliRunner
 
 from tests import star
-from tests.deploy.test_renames import SCORE, on_a_query, planned, without_files
+from tests.deploy.changing import SCORE, on_a_query, planned, without_files
 from tests.harness import ALL_ENGINES, followed, task
-from tests.runtime.test_faults import failing_after, places
+from tests.runtime.crashing import failing_after, places
 from tests.star import DIMENSION, FACT, cities, customers, sales
 
 RELEASE = "8e77695"

@@ -3,7 +3,7 @@
 import pytest
 
 from tests import star
-from tests.deploy.test_renames import SCORE, on_a_query, planned, with_fields, without_files
+from tests.deploy.changing import SCORE, on_a_query, planned, with_fields, without_files
 from tests.harness import fields, model, source
 from tests.star import DIMENSION, customers, execute, versions
 

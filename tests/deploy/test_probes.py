@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from tests import star
-from tests.deploy.test_renames import planned
+from tests.deploy.changing import planned
 from tests.harness import ALL_ENGINES, group, model, source
 from tests.star import DIMENSION, customers, execute
 

@@ -4,23 +4,10 @@ import shutil
 
 import pytest
 
-from tests.harness import fields, group, model, ran, source, task
+from tests.harness import dimension, fact, fields, group, marts, model, ran, source, task
 from tests.star import execute
 
 KEEPS_DELETED = {"RowIsDeleted_FactAttribute": "Derived"}
-
-
-def marts(site, *items):
-    site.write("marts/all.yaml", list(items))
-    return site
-
-
-def fact(name, **more):
-    return {"name": name, "kind": "fact", **more}
-
-
-def dimension(name, **more):
-    return {"name": name, "kind": "dimension", **more}
 
 
 def with_inferred_orders(site, *, is_related=True):

@@ -15,7 +15,7 @@ from dwa_core.runtime.embedded import wire_embedded
 from dwa_core.runtime.handlers import handle
 from dwa_core.warehouse.interfaces import FencedError
 from tests.harness import ALL_ENGINES, group, model, source
-from tests.runtime.test_crashes import NO_LOCKS, Crash
+from tests.runtime.crashing import NO_LOCKS, Crash
 
 
 def shop(site, *, shop="Shop", key="Id", note="Note", sale=None, name=None, kind="Varchar", old=False):

@@ -1,15 +1,12 @@
 """A name is not an identity: renames and changes of naming happen in place."""
 
-import json
-import shutil
-
 import pytest
 
 from tests import star
+from tests.deploy.changing import SCORE, on_a_query, planned, with_fields, without_files
 from tests.harness import ALL_ENGINES, fields, followed, group, later, model, ran, source, task
 from tests.star import DIMENSION, FACT, customers, execute, sales
 
-SCORE = {"name": "Score", "dataType": "Integer", "default": 5, "dimAttribute": "Target", "factAttribute": "Target"}
 NAMINGS = [
     {"columnNameCasing": "upper"},
     {"columnNameCasing": "camel", "tableNameCasing": "camel"},
@@ -18,25 +15,6 @@ NAMINGS = [
     {"columnPrefix": "c_"},
     {},
 ]
-
-
-def on_a_query(prefix="", city="city_id"):
-    return {
-        "name": "Seen",
-        "kind": "dimension",
-        "sql": f"SELECT {prefix}id AS id, {prefix}{city} AS city FROM core.customer",
-        "key": ["Id"],
-        "columns": [{"name": "City", "changeType": "type2"}],
-    }
-
-
-def without_files(site):
-    shutil.rmtree(site.folder / "published")
-    return site
-
-
-def planned(site):
-    return {each["name"]: each["kind"] for each in json.loads(site.command("plan", "--json").output)["changes"]}
 
 
 @pytest.mark.engines(*ALL_ENGINES)
@@ -173,12 +151,6 @@ def test_a_renamed_schedule_does_not_fire_again(site, monkeypatch):
     assert followed(site.load()) == {"old": 1}
     site.write("tasks/t.yaml", task("new", schedule="0 0 * * *", renamedFrom="old"))
     assert followed(site.load()) == {"new": 1}
-
-
-def with_fields(site, first, *others, **source):
-    """The first of two fields loads V."""
-    own = fields("id:Integer", first, *others)
-    return site.simple(source={"fields": own, **source}, value={"from": own[1]["fieldKey"]})
 
 
 @pytest.mark.parametrize("optional", [True, False])

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.deploy.test_renames import planned, without_files
+from tests.deploy.changing import planned, without_files
 from tests.harness import ALL_ENGINES, fields, group, model, source
 from tests.star import execute
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.erasing import EVERYDAY, erase, places_with, sensitive
+from tests.erasing import erase, places_with, sensitive
 from tests.harness import group, model, source
 
 NAMES = "SELECT DISTINCT name FROM core.person WHERE name IS NOT NULL"
@@ -203,7 +203,8 @@ def test_rows_that_disagreed_only_in_erased_values_load_and_a_shared_field_goes_
     assert places_with(site, "Zygoma") == []
 
 
-@pytest.mark.engines(*EVERYDAY)
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
 def test_lookups_give_keys_and_values_and_their_records_are_erased(site):
     site.declare(
         [
@@ -234,7 +235,8 @@ def test_lookups_give_keys_and_values_and_their_records_are_erased(site):
     assert places_with(site, "zygoma") == []
 
 
-@pytest.mark.engines(*EVERYDAY)
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
 def test_lists_and_a_sensitive_number_as_key_and_a_row_of_the_same_object_that_refers_to_it(site):
     fields = [sensitive("ssn", "Integer"), "boss:Integer", sensitive("name"), "desk:Integer"]
     lists = [{"path": "homes[]", "fieldKey": "n", "dataType": "Integer"}, {"path": "homes[]", **sensitive("street")}]
@@ -267,7 +269,8 @@ def test_lists_and_a_sensitive_number_as_key_and_a_row_of_the_same_object_that_r
     assert places_with(site, "zygoma", "987654321") == []
 
 
-@pytest.mark.engines(*EVERYDAY)
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
 def test_a_bad_value_goes_from_the_rejected_rows_and_from_the_reason_that_quotes_it(site):
     site.declare(
         source("t", "id:Integer", "v:Date"), model("Thing", "*Id:Integer", "V:Date"), group("t", autoMap="Thing")

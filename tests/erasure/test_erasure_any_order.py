@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.erasing import EVERYDAY, places_with
+from tests.erasing import places_with
 from tests.harness import group, model, source
 from tests.lifetime.warehouse import Warehouse
 
@@ -150,7 +150,8 @@ class Life:
         assert {each for (each,) in names} == {row[1] for row in people} - {None}
 
 
-@pytest.mark.engines(*EVERYDAY)
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_erasures_hold_through_any_life(site, engine, seed):
     life = Life(seed + 1000 * (engine == "postgres"), site)

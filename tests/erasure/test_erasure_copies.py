@@ -5,7 +5,7 @@ import pytest
 from dwa_core.erasure.hashes import discard_strays
 from dwa_core.hosting.azure_account import Account
 from dwa_core.hosting.azure_state import Container
-from tests.erasing import EVERYDAY, erase, places_with, sensitive
+from tests.erasing import erase, places_with, sensitive
 from tests.harness import group, model, source
 
 
@@ -14,7 +14,8 @@ def dimension(name, key, sql, *versioned):
     return {"name": name, "kind": "dimension", "key": key, "sql": sql, "columns": columns}
 
 
-@pytest.mark.engines(*EVERYDAY)
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
 def test_bad_values_do_not_outlast_their_sealed_rows(site):
     site.declare(
         source("t", "id:Integer", "v:Date", retain="2d", maxRejectedRows=1),
@@ -29,7 +30,8 @@ def test_bad_values_do_not_outlast_their_sealed_rows(site):
     assert places_with(site, "Zygoma") == []
 
 
-@pytest.mark.engines(*EVERYDAY)
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
 def test_copies_in_the_sealed_versions_of_other_objects_go(site):
     site.declare(
         source("t", "id:Integer", "v", "sale:Integer", retain="2d"),
@@ -52,7 +54,8 @@ def test_copies_in_the_sealed_versions_of_other_objects_go(site):
     assert places_with(site, "Zygoma") == []
 
 
-@pytest.mark.engines(*EVERYDAY)
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
 def test_dimensions_on_queries_lose_calculated_values_numbers_and_the_values_of_a_second_person(site):
     site.declare(
         source("t", "id:Integer", "given", sensitive("family"), "pay:Integer", "boss:Integer"),

@@ -1,7 +1,6 @@
 """An erasure holds through crashes, races, later files and changes of the project."""
 
 import json
-import os
 import re
 from contextlib import suppress
 
@@ -15,12 +14,13 @@ from dwa_core.warehouse.databricks import DatabricksSession
 from dwa_core.warehouse.duckdb import DuckDBSession
 from tests import star
 from tests.console.client import Console
-from tests.erasing import EVERYDAY, erase, places_with, sensitive
+from tests.erasing import erase, places_with, sensitive
 from tests.harness import group, model, source
-from tests.runtime.test_crashes import Crash
+from tests.runtime.crashing import Crash
 
 
-@pytest.mark.engines(*EVERYDAY)
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
 def test_snapshots_go_on_sharing_rows_but_no_hash_of_an_erased_row_is_kept(site, monkeypatch):
     def hashes():
         return {
@@ -145,7 +145,8 @@ def test_the_api_records_an_erasure_and_the_server_finishes_it(site):
     assert places_with(site, "Zygoma") == []
 
 
-@pytest.mark.engines("duckdb", *["databricks"] * ("DWA_TEST_ALL" in os.environ))
+@pytest.mark.engines("duckdb", "databricks")
+@pytest.mark.slow_on("databricks")
 def test_a_crash_after_any_statement_of_an_erasure_is_mended(site, engine, monkeypatch):
     """Each try is stopped one change later than the one before. Databricks keeps all that was sent until then."""
     site.simple(source={"fields": [sensitive("id"), {"fieldKey": "v"}]}, key_type="Varchar")

@@ -6,8 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dwa_core.generate.tables import VERSION
-from tests.harness import ALL_ENGINES, followed, group, model, source, task
-from tests.project.test_validate import problems
+from tests.harness import ALL_ENGINES, followed, group, model, problems, source, task
 
 TODAY = datetime.now(UTC).date()
 SECRET = {"fieldKey": "email", "classification": {"sensitive": True}}

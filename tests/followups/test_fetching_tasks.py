@@ -9,8 +9,8 @@ from threading import Thread
 
 import pytest
 
-from tests.harness import later, task
-from tests.product.test_docs import FILE, ROOT
+from tests.harness import ROOT, later, task
+from tests.product.manual import FILE
 
 FETCH = "mkdir -p published; printf 'id,v\\n1,a\\n' > published/t_2026-01-01_$DWA_RUN_ID.csv"
 

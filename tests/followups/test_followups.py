@@ -13,8 +13,7 @@ from dwa_core.ledger import messages
 from dwa_core.ledger.records import TaskRun
 from dwa_core.ledger.services import Loaded
 from dwa_core.runtime.handlers import handle, resume
-from tests.harness import followed, group, later, model, ran, source, task
-from tests.project.test_validate import problems
+from tests.harness import followed, group, later, model, problems, ran, source, task
 
 
 def two_sources(site, *tasks):

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 from snowflake.connector.wif_util import DEFAULT_ENTRA_SNOWFLAKE_RESOURCE
-from sqlfluff.core import FluffConfig, Linter
 
 from dwa_core.cli.starter import EXAMPLES, copy_new
 from dwa_core.project.reading import read_project
 from dwa_core.reports.scripts import offline_dialect, scripts
 from tests import star
+from tests.generate.parsing import unparsed
 from tests.harness import group, model, source
 
 TARGETS = {
@@ -42,13 +42,6 @@ def rich(site, dialect):
     )
     assert site.command("sql", "--out", str(site.folder / "sql")).exit_code == 0
     return {path.relative_to(site.folder).as_posix(): path.read_text() for path in sorted(site.folder.glob("sql/*/*"))}
-
-
-def unparsed(sql, dialect):
-    config = FluffConfig(
-        overrides={"dialect": dialect, "templater": "raw", "large_file_skip_byte_limit": 0, "max_parse_nodes": 0}
-    )
-    return [str(each)[:400] for each in Linter(config=config).parse_string(sql).violations]
 
 
 @pytest.mark.parametrize("dialect", TARGETS)

@@ -22,7 +22,7 @@ from dwa_core.reports.scripts import offline_dialect, scripts
 from dwa_core.runtime.doctor import setup_sql
 from dwa_core.warehouse.prefixes import SchemaPrefix
 from tests import star
-from tests.generate.test_scripts import unparsed
+from tests.generate.parsing import unparsed
 from tests.harness import group, model, source
 from tests.tsql import refusals, twins
 

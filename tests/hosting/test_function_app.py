@@ -7,13 +7,12 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 from urllib.parse import quote
 
 import boto3
 import pytest
 
-from dwa_core.cli.starter import EXAMPLES, copy_new
+from dwa_core.cli.starter import copy_new
 from dwa_core.errors import TransientError
 from dwa_core.hosting import azure_state, s3_files
 from dwa_core.hosting.interfaces import BusyError
@@ -22,23 +21,11 @@ from dwa_core.runtime.inbox import Inbox
 from dwa_core.runtime.retries import RetryPolicy
 from tests import servers
 from tests.cloud import blob_event
+from tests.harness import ROOT
+from tests.hosting.shop import SHOP, SHOP_FILES, embedded_shop
 from tests.star import execute
 
-ROOT = Path(__file__).parents[2]
-SHOP = EXAMPLES / "shop"
-SHOP_FILES = {
-    path.relative_to(SHOP / part).as_posix(): path.read_bytes()
-    for part in ("on_time", "late")
-    for path in (SHOP / part).glob("*/*")
-}
 DAY_1, DAY_2 = "t_2026-01-01.csv", "t_2026-01-02.csv"
-
-
-def embedded_shop(site):
-    copy_new(SHOP / "project", site.folder)
-    for name, content in SHOP_FILES.items():
-        site.land(name, content)
-    return site.load().snapshot()
 
 
 def test_duplicated_shuffled_and_lost_events_give_the_tables_of_an_embedded_run(cloud, other_site):

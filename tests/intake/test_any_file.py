@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from dwa_core.intake import splitting
-from tests.intake.test_files import workbook
+from tests.intake.files import workbook
 from tests.reading import as_avro, as_parquet, zipped
 
 SEEDS = 15 * int(os.environ.get("DWA_TEST_SEEDS", "10"))

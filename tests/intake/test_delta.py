@@ -5,7 +5,7 @@ import os
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 
-from tests.authoring.test_infer import infer
+from tests.authoring.inferring import infer
 from tests.harness import Site
 
 DELTA = {"path": "lake/t", "format": {"type": "delta"}}

@@ -16,19 +16,7 @@ import pytest
 
 from dwa_core.intake import csv_files, splitting
 from tests.harness import Site, source
-
-
-def publish(site, content, *fields, name="csv", **options):
-    """The rows of one file, by a source that nothing maps; or the reason why it is held."""
-    site.declare(source("t", *fields, **options)).land(f"t_2026-01-01.{name}", content)
-    if problems := site.run().problems:
-        return problems[0].reason
-    return [row[: len(fields)] for row in site.rows("SELECT * FROM published.t ORDER BY dwa_row")]
-
-
-def parquet(tmp_path, query):
-    duckdb.connect().execute(f"COPY ({query}) TO '{tmp_path}/made.parquet'")
-    return (tmp_path / "made.parquet").read_bytes()
+from tests.intake.files import parquet, publish, workbook
 
 
 @pytest.mark.parametrize(
@@ -278,18 +266,6 @@ def test_a_space_after_each_separator_is_no_part_of_a_value(site):
 def test_text_with_a_nul_is_rejected_for_every_target(site, tmp_path, name):
     content = "v\na\0\n" if name == "csv" else parquet(tmp_path, "SELECT 'a' || chr(0) AS v")
     assert "without NUL" in publish(site, content, "v", name=name)
-
-
-def workbook(*rows, cells=()):
-    book, content = openpyxl.Workbook(), io.BytesIO()
-    book.active.append(["Read me first"])
-    sheet = book.create_sheet("Data")
-    for row in rows:
-        sheet.append(row)
-    for cell in cells:
-        sheet[cell] = "x"
-    book.save(content)
-    return content.getvalue()
 
 
 def test_excel_gives_the_rows_of_the_sheet_that_has_the_fields(site):

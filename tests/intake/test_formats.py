@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from dwa_core.intake import packing
-from tests.intake.test_files import workbook
+from tests.intake.files import workbook
 from tests.reading import as_avro, zipped
 
 CSV, ROWS = b"id,v\n1,a\n2,b\n", [("1", "a"), ("2", "b")]

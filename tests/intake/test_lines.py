@@ -1,29 +1,15 @@
 """Every line of a file is a header, a record, a rejected row or a line that is counted as skipped."""
 
-import io
-
-import openpyxl
 import pytest
 
 from dwa_core.intake import csv_files, splitting
 from tests.harness import day
-from tests.intake.test_files import workbook
+from tests.intake.files import sheets, workbook
 from tests.reading import patched
 
 ROWS = [("1", "a"), ("2", "b")]
 EMAIL = {"fieldKey": "email", "optional": True}
 SHEET = "xl/worksheets/sheet2.xml"
-
-
-def sheets(**tables):
-    book, content = openpyxl.Workbook(), io.BytesIO()
-    book.remove(book.active)
-    for name, rows in tables.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(content)
-    return content.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,8 @@ import random
 
 import pytest
 
-from tests.harness import ALL_ENGINES, day, group, model, source
-from tests.intake.test_files import parquet
-from tests.project.test_validate import problems
+from tests.harness import ALL_ENGINES, day, group, model, problems, source
+from tests.intake.files import parquet
 
 pytestmark = pytest.mark.engines
 FIELDS = [

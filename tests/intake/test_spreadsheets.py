@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 
-from tests.intake.test_files import publish, workbook
+from tests.intake.files import publish, workbook
 
 HOURS = "[h]:mm"
 

@@ -9,7 +9,7 @@ import pytest
 
 from dwa_core.project.spec.paths import PathPattern
 from tests.harness import fields
-from tests.intake.test_files import parquet, workbook
+from tests.intake.files import parquet, workbook
 from tests.reading import as_avro, as_parquet
 
 OSLO = {"timeZone": "Europe/Oslo"}

@@ -146,7 +146,7 @@ def test_lookups_chain_and_join_on_the_fields_of_a_list(site):
 
 @pytest.mark.engines("postgres")
 def test_a_load_that_commits_what_it_looked_up_before_a_late_file_is_owed_again(site, monkeypatch):
-    from tests.runtime.test_crashes import NO_LOCKS
+    from tests.runtime.crashing import NO_LOCKS
 
     stage = Stager.stage
     services = replace(

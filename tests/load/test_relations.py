@@ -5,25 +5,9 @@ from decimal import Decimal
 import pytest
 
 from tests.harness import group, model, source
+from tests.load.sales import CUSTOMER, SALES, sell
 
 pytestmark = pytest.mark.engines
-
-CUSTOMER = model("Customer", "*Id:Integer", "Name")
-SALES = (
-    [
-        source("sales", "id:Integer", "customer:Integer", "amount:Decimal(9,2)"),
-        source("customers", "id:Integer", "name"),
-    ],
-    [model("Sale", "*Id:Integer", "Amount:Decimal(9,2)", relations=[{"to": "Customer"}]), CUSTOMER],
-    [
-        group("sales", "id>Sale.Id", "amount>Sale.Amount", "customer>Customer.Id"),
-        group("customers", autoMap="Customer", loadingPattern="full"),
-    ],
-)
-
-
-def sell(site, number, *rows):
-    return site.deliver(number, *rows, header="id,customer,amount", name="sales").load()
 
 
 def test_a_child_has_one_parent_at_a_time(site):

@@ -10,7 +10,7 @@ import pytest
 
 from dwa_core.load import staging
 from dwa_core.publish import sharing
-from tests.deploy.test_renames import without_files
+from tests.deploy.changing import without_files
 from tests.harness import ALL_ENGINES, fields, model, or_live, source
 from tests.replay_model import INVALID, Rules, merge, replay
 

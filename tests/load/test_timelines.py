@@ -7,8 +7,7 @@ import pytest
 
 from dwa_core.load import staging
 from tests import star
-from tests.console.client import Console
-from tests.console.test_renaming import rename
+from tests.console.client import Console, rename
 from tests.harness import fields, group, model, source
 
 HERE = pytest.mark.engines("duckdb", "postgres")

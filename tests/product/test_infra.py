@@ -4,7 +4,6 @@ import json
 import re
 import tomllib
 from itertools import chain
-from pathlib import Path
 
 import pytest
 import yaml
@@ -17,9 +16,8 @@ from dwa_core.project.reading import read_project
 from dwa_core.project.spec.engines import TARGETS
 from dwa_core.project.spec.extract import EXTRACTS
 from dwa_core.runtime.telemetry import UNTRACED_LIBRARIES, logger
-
-ROOT = Path(__file__).parents[2]
-INFRA = ROOT / "infra"
+from tests.harness import ROOT
+from tests.product.templates import BICEP, bicep_settings, entries, shared, source
 
 # Containers that only the platform uses.
 PLATFORM_CONTAINERS = {"dwa-prod-package", "azure-webjobs-hosts", "azure-webjobs-secrets"}
@@ -35,26 +33,8 @@ LIBRARY_SETTINGS = {
 NAMES = azure_names.Names("prod")
 
 
-def shared(name):
-    """A definition that both templates load, as it applies to the environment prod."""
-    return json.loads((INFRA / "shared" / f"{name}.json").read_text(encoding="utf-8").replace("ENV", "prod"))
-
-
-def source(pattern):
-    """The text of a template without its comments, and with one space wherever the formatter aligns."""
-    text = "\n".join(path.read_text(encoding="utf-8") for path in sorted(INFRA.glob(pattern)))
-    return re.sub(r"(?<=\S) +", " ", re.sub(r"^ *(#|//).*\n", "", text, flags=re.MULTILINE))
-
-
 TERRAFORM = source("terraform/*.tf")
-BICEP = source("bicep/*.bicep")
 MAIN_BICEP = source("bicep/main.bicep")
-
-
-def entries(template, name):
-    """The keys and unevaluated values of the map that a template assigns to a name."""
-    (body,) = re.findall(rf"^ *(?:var )?{name} = \{{\n(.*?)^ *\}}", template, flags=re.MULTILINE | re.DOTALL)
-    return dict(re.findall(r"^ *(\w+)(?::| =) (.*)$", body, flags=re.MULTILINE))
 
 
 def camel_case(name):
@@ -77,10 +57,6 @@ def terraform_settings():
     assert settings.pop(azure_names.STORAGE) == '""'
     (connection,) = re.findall(r"application_insights_connection_string = (.*)", TERRAFORM)
     return {**settings, "APPLICATIONINSIGHTS_CONNECTION_STRING": connection}, entries(TERRAFORM, "lake_settings")
-
-
-def bicep_settings():
-    return entries(BICEP, "ownSettings"), entries(BICEP, "lakeSettings")
 
 
 def grants(holder):

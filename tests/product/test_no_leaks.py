@@ -19,8 +19,7 @@ from dwa_core.project.reading import read_project
 from dwa_core.runtime.embedded import open_embedded
 from dwa_core.runtime.telemetry import Telemetry
 from tests.console.client import Console
-from tests.harness import ALL_ENGINES, group, model, source, task
-from tests.project.test_classification import secret
+from tests.harness import ALL_ENGINES, group, model, secret, source, task
 
 MARKER = re.compile("zqx|ZQX|90817263|1871-0")
 """In text, in a number and in a date."""
@@ -284,7 +283,8 @@ def test_every_command_and_route_is_driven(site):
     assert {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods} == ROUTES.keys()
 
 
-@pytest.mark.engines(*ALL_ENGINES[: None if "DWA_TEST_ALL" in os.environ else 1])
+@pytest.mark.parametrize("engine", ALL_ENGINES)
+@pytest.mark.slow_on("postgres", "snowflake", "databricks")
 def test_a_sensitive_value_is_in_no_output(site, webhook, tmp_path, caplog):
     caplog.set_level(logging.DEBUG, "dwa")
     project = read_project(planted(site, webhook).folder)

@@ -8,8 +8,8 @@ import subprocess
 from click.testing import CliRunner
 
 from dwa_core.cli.main import dwa
-from tests.harness import Site
-from tests.product.test_docs import FILE, ROOT
+from tests.harness import ROOT, Site
+from tests.product.manual import FILE
 
 
 def run(command):

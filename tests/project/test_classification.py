@@ -2,28 +2,8 @@
 
 import pytest
 
-from tests.deploy.test_project_changes import dimension, fact, marts
-from tests.harness import fields, group, model, source
-
-
-def secret(key, **more):
-    return {"fieldKey": key, "classification": {"sensitive": True}, **more}
-
-
-def with_secret(site, field="v"):
-    site.declare(
-        source("t", "id", secret("v"), "w"),
-        model("Thing", "*Id", "V", "W"),
-        group("t", "id>Thing.Id", f"{field}>Thing.V", "w>Thing.W"),
-    )
-    return site.deliver(1, "1,hush,plain", header="id,v,w")
-
-
-def sampled(site, sql):
-    site.write("checks/all.yaml", {"name": "look", "sql": sql})
-    site.run()
-    site.command("check")
-    return site.rows("SELECT sample_rows FROM dwa.check_results ORDER BY started_at DESC")[0][0]
+from tests.harness import dimension, fact, fields, marts, secret
+from tests.project.sensitive import sampled, with_secret
 
 
 def test_old_values_stay_masked_until_the_rebuild_that_replaces_them(site):

@@ -6,9 +6,8 @@ import pytest
 
 from dwa_core.ledger.masking import Masks
 from dwa_core.project.reading import read_project
-from tests.deploy.test_project_changes import dimension, fact, marts
-from tests.harness import Site, group, model, source, task
-from tests.project.test_classification import sampled, secret, with_secret
+from tests.harness import Site, dimension, fact, group, marts, model, secret, source, task
+from tests.project.sensitive import sampled, with_secret
 
 T = "core.thing"
 # Each query, with the names of the columns that are to be shown. `v` is sensitive.

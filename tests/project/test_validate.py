@@ -5,14 +5,7 @@ import json
 import pytest
 
 from dwa_core.project.reading import read_project
-from dwa_core.project.spec.problems import ProjectError
-from tests.harness import fields, group, model, source
-
-
-def problems(site, environment=None):
-    with pytest.raises(ProjectError) as caught:
-        read_project(site.folder, environment)
-    return [f"{each.file}:{each.line}: {each.problem} {each.fix}" for each in caught.value.problems]
+from tests.harness import fields, group, model, problems, source
 
 
 def test_all_problems_are_reported_at_once(site):

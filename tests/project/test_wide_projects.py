@@ -1,7 +1,6 @@
 """Projects with very many, or very long, descriptions."""
 
-from tests.harness import source
-from tests.project.test_validate import problems
+from tests.harness import problems, source
 
 
 def test_more_comments_than_one_commit_takes_all_arrive(site):

@@ -10,9 +10,9 @@ import pytest
 from dwa_core.load import staging
 from dwa_core.publish import sharing
 from tests.harness import or_live
-from tests.load.test_any_order import ITEM_COLUMNS, KINDS, MODELS, Scenario, as_csv
-from tests.load.test_timelines_any_order import KINDS as TIMELINES
-from tests.load.test_timelines_any_order import Timelines
+from tests.load.scenarios import ITEM_COLUMNS, KINDS, MODELS, Scenario, as_csv
+from tests.load.timeline_scenarios import KINDS as TIMELINES
+from tests.load.timeline_scenarios import Timelines
 from tests.replay_model import merge, replay
 
 SEEDS = int(os.environ.get("DWA_TEST_SEEDS", "1"))

@@ -2,9 +2,8 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -14,29 +13,7 @@ from dwa_core.ledger.messages import Arrival, Load
 from dwa_core.load.staging import Stager
 from dwa_core.runtime.handlers import handle
 from dwa_core.warehouse.interfaces import FencedError
-from tests.harness import group, model, source
-
-NO_LOCKS = SimpleNamespace(hold=lambda names: nullcontext())
-
-
-class Crash(BaseException):
-    pass
-
-
-def with_a_late_file(site):
-    site.declare(
-        source("t", "id:Integer", "v", "owner", maxRejectedRows=1),
-        [model("Thing", "*Id:Integer", "V", relations=[{"to": "Owner"}]), model("Owner", "*Id")],
-        group("t", "id>Thing.Id", "v>Thing.V", "owner>Owner.Id", loadingPattern="full"),
-    )
-    site.deliver(1, "1,a,p", "2,a,p", header="id,v,owner").deliver(3, "1,a,p", "3,c,r", header="id,v,owner").load()
-    return site.deliver(2, "1,b,q", "3,c,r", "x,y,z", header="id,v,owner")
-
-
-def outcome(site):
-    unlogged = "SELECT id FROM ensemble.sat_thing_t WHERE dwa_run_id NOT IN (SELECT run_id FROM dwa.runs)"
-    ledger = [site.table("dwa.runs", "deliveries"), site.table("dwa.rejected_rows", "path, value")]
-    return site.snapshot(), site.table("published.t", "id, v, dwa_path"), site.rows(unlogged), ledger
+from tests.runtime.crashing import NO_LOCKS, Crash, outcome, with_a_late_file
 
 
 @pytest.mark.engines("postgres", "snowflake", "databricks")

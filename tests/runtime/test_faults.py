@@ -3,10 +3,7 @@
 `make test` tries a spread of the places to fail, and `make faults` every one.
 """
 
-import os
 import shutil
-from contextlib import contextmanager, suppress
-from itertools import count
 
 import pytest
 from azure.core.pipeline.transport import RequestsTransport
@@ -19,33 +16,8 @@ from dwa_core.warehouse import duckdb, duckdb_folders
 from tests import star
 from tests.cloud import ALL_QUEUES
 from tests.harness import task
-from tests.runtime.test_crashes import Crash, outcome, with_a_late_file
+from tests.runtime.crashing import failing_after, outcome, places, with_a_late_file
 from tests.star import DIMENSION, FACT, customers, sales
-
-
-def places(stride):
-    return count(1) if "DWA_TEST_ALL" in os.environ else count(stride // 2, stride)
-
-
-@contextmanager
-def failing_after(last, monkeypatch, *calls):
-    """Gives a list that holds the failure, once it has come."""
-    numbers, failures = count(1), []
-
-    def failing(original):
-        def call(*arguments, **options):
-            result = original(*arguments, **options)
-            if next(numbers) == last:
-                failures.append(Crash())
-                raise failures[0]
-            return result
-
-        return call
-
-    with monkeypatch.context() as patch, suppress(Crash):
-        for owner, name in calls:
-            patch.setattr(owner, name, failing(getattr(owner, name)))
-        yield failures
 
 
 def with_follow_ups(site):

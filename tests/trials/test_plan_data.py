@@ -9,9 +9,8 @@ import yaml
 
 from dwa_core.cli.starter import EXAMPLES
 from tests.erasing import erase
-from tests.harness import Site, day, group, model, source, task
-from tests.project.test_classification import secret
-from tests.retention import test_retention as retention
+from tests.harness import Site, day, group, model, secret, source, task
+from tests.retention import sealing
 from tests.star import execute
 
 UPPER = {"optionalCalculation": "UPPER(v)"}
@@ -227,9 +226,9 @@ def test_it_counts_the_versions_that_a_new_retain_would_drop(site):
 
 @pytest.mark.engines("duckdb", "postgres")
 def test_sealed_history_and_erased_keys_stay_as_in_the_real_rebuild(site):
-    erase(retention.sealed(site), "Thing", "2")
+    erase(sealing.sealed(site), "Thing", "2")
     before = site.snapshot(), site.table("published.t")
-    (table,) = planned(retention.declare(site, v={"from": "v", "to": "Thing.V", **UPPER}, retain="1d"))["tables"]
+    (table,) = planned(sealing.declare(site, v={"from": "v", "to": "Thing.V", **UPPER}, retain="1d"))["tables"]
     assert (site.snapshot(), site.table("published.t")) == before
     after = site.load(rebuild=True).table("core.thing_history")
     assert (table["rowsAfter"], counts(table)) == (len(after), {"v": ("altered", 4, 3, 3)})

@@ -18,8 +18,8 @@ from dwa_core.runtime.handlers import handle
 from dwa_core.warehouse.databricks import DatabricksSession, _classified
 from dwa_core.warehouse.interfaces import DataError, FencedError, WarehouseError
 from tests.harness import fields, model
-from tests.load.test_relations import SALES, sell
-from tests.runtime.test_crashes import NO_LOCKS, with_a_late_file
+from tests.load.sales import SALES, sell
+from tests.runtime.crashing import NO_LOCKS, with_a_late_file
 from tests.star import execute
 
 pytestmark = pytest.mark.engines("databricks")

@@ -21,7 +21,7 @@ from dwa_core.warehouse import snowflake
 from dwa_core.warehouse.interfaces import DataError, WarehouseError
 from tests import emulators
 from tests.harness import fields, task
-from tests.intake.test_files import parquet
+from tests.intake.files import parquet
 
 pytestmark = pytest.mark.engines("snowflake")
 SECRET = {"fieldKey": "v", "classification": {"sensitive": True}}
