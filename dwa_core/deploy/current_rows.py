@@ -7,10 +7,11 @@ from dwa_core.deploy.changes import Changes
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement
-from dwa_core.generate.tables import INFERRED, VERSION, Table
+from dwa_core.generate.tables import Table
 from dwa_core.ledger.shapes import Shape
 from dwa_core.ledger.views import current_table
 from dwa_core.project.spec.refs import Ref
+from dwa_core.project.spec.technical_columns import INFERRED, VERSION
 
 
 class Relocation(NamedTuple):

@@ -7,7 +7,7 @@ from dwa_core.deploy.widening import Widening
 from dwa_core.errors import DwaError
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.shapes import Shape
-from dwa_core.project.resolve.published import Column
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.source import EPOCH_UNITS
 from dwa_core.project.spec.types import TIMESTAMP, DataType

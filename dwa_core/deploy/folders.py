@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.tables import StoredLevel, Table
-from dwa_core.project.resolve.published import REJECTED_FIELDS
+from dwa_core.project.spec.technical_columns import REJECTED_FIELDS
 from dwa_core.warehouse.interfaces import Folder
 
 

@@ -26,9 +26,9 @@ from dwa_core.ledger.records import (
 )
 from dwa_core.project.marts.technical import technical_identity
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import REJECTED_FIELDS
 from dwa_core.project.spec.configurations import RECORD_SOURCE
 from dwa_core.project.spec.refs import Ref
+from dwa_core.project.spec.technical_columns import REJECTED_FIELDS
 from dwa_core.warehouse.interfaces import FolderChanges
 
 _MENTIONS: dict[str, list[tuple[type[Record], str]]] = {

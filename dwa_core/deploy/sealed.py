@@ -12,8 +12,8 @@ from dwa_core.ledger.horizons import Horizons, horizon_of
 from dwa_core.ledger.needs import Need
 from dwa_core.ledger.records import Delivery
 from dwa_core.ledger.views import current_table
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.resolved import Group, Satellite
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Ref
 
 

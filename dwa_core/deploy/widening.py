@@ -8,7 +8,7 @@ from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, of_kind
 from dwa_core.generate.tables import ForeignKey, Table
-from dwa_core.project.resolve.published import Column
+from dwa_core.project.spec.columns import Column
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.resolved import Satellite
+from dwa_core.project.spec.columns import Column
 
 
 class Contents(NamedTuple):

@@ -9,7 +9,7 @@ from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, of_kind
 from dwa_core.generate.tables import Names, Table, constraint_name
 from dwa_core.project.resolve.classes import Classes
-from dwa_core.project.resolve.published import Column
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.types import DataType
 
 _MOST_COLUMN_COPIES = 50_000

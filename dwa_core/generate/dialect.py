@@ -19,9 +19,10 @@ from dwa_core.generate.batch import Contents, Replayed
 from dwa_core.generate.capabilities import CAPABILITIES
 from dwa_core.generate.zone_offsets import offsets_of
 from dwa_core.project.marts.resolved import Formula
-from dwa_core.project.resolve.published import BLOCK_ROWS, Column, Field, size_of
+from dwa_core.project.resolve.published import BLOCK_ROWS, Field, size_of
 from dwa_core.project.resolve.resolved import Expression
 from dwa_core.project.spec import types
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.source import MASK
 from dwa_core.project.spec.types import DataType
 

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.load import Step
-from dwa_core.generate.tables import VALIDITY
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.resolved import Entity
+from dwa_core.project.spec.technical_columns import VALIDITY
 
 
 class DifferenceSql:

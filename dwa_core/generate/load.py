@@ -10,11 +10,13 @@ from dataclasses import dataclass, replace
 from dwa_core.generate.batch import Audit, Batch, Contents, Effect
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
-from dwa_core.generate.tables import INFERRED, VERSION, Table, Tables
+from dwa_core.generate.tables import Table, Tables
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column, Level, Steps, deepest, is_within
+from dwa_core.project.resolve.published import Level, Steps, deepest, is_within
 from dwa_core.project.resolve.resolved import Entity, Group, Satellite, Target
+from dwa_core.project.spec.columns import Column
+from dwa_core.project.spec.technical_columns import INFERRED, VERSION
 
 _FEW_NEW_KEYS = 1_000
 _FEW_ROWS = 10_000

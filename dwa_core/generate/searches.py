@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from dwa_core.generate.batch import Overlay, Search
 from dwa_core.generate.dialect import Dialect
 from dwa_core.project.resolve.erasing import Holder, KeyList, Reach, Rule, conditions_of
-from dwa_core.project.resolve.published import Column, is_within
+from dwa_core.project.resolve.published import is_within
 from dwa_core.project.resolve.resolved import Expression, Group, Target
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.types import Kind
 
 

@@ -10,33 +10,29 @@ from dwa_core.project.marts.resolved import Mart
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column, Level, Published
+from dwa_core.project.resolve.published import Level, Published
 from dwa_core.project.resolve.resolved import Entity, Group, HubOrLink, Target
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.engines import Access
 from dwa_core.project.spec.refs import Atoms, Ref
 from dwa_core.project.spec.source import typed_name
-from dwa_core.project.spec.types import BOOLEAN, INTEGER, TIMESTAMP, VARCHAR, DataType, Kind
-
-VALIDITY = (
-    Column("dwa_valid_from", TIMESTAMP, "When this version became true (UTC)."),
-    Column("dwa_valid_to", TIMESTAMP, "When it ceased to be true (UTC); NULL while it is."),
+from dwa_core.project.spec.technical_columns import (
+    AUDIT,
+    CHANGE_LOG,
+    HUB_KEY,
+    INFERRED,
+    MEMBER_KEY,
+    MEMBER_START,
+    MEMBER_TIMES,
+    OF_PUBLISHED,
+    ORIGIN,
+    PATH,
+    VALID_TO,
+    VALIDITY,
+    VERSION,
+    names_of,
 )
-ORIGIN = (
-    Column("dwa_content_id", INTEGER, "The file's content, as in dwa.files."),
-    Column("dwa_row", INTEGER, "The record's number in that file."),
-)
-_AUDIT = (
-    Column("dwa_record_source", VARCHAR, "The source that the row came from."),
-    Column("dwa_loaded_at", TIMESTAMP, "When the row was written (UTC)."),
-    Column("dwa_run_id", INTEGER, "The load that wrote the row, as in dwa.runs."),
-)
-VERSION = (VALIDITY[0], *ORIGIN, *_AUDIT[1:])
-"""What a current version has besides its values."""
-INFERRED = Column("dwa_is_inferred", BOOLEAN, "A live row refers to this key, but no source holds it.")
-_DELIVERY = (
-    Column("dwa_path", VARCHAR, "The file that the row came from."),
-    Column("dwa_delivery_time", TIMESTAMP, "The time of the file's delivery (UTC)."),
-)
+from dwa_core.project.spec.types import INTEGER, DataType, Kind
 
 A_VIEW = "SELECT"
 """Stands for a view's query until that is worked out from the other tables."""
@@ -153,8 +149,8 @@ class Tables:
             "published",
             level.table,
             (not level.steps and published.source.description) or f"The accepted rows of {name}.",
-            (*columns, *_DELIVERY, *ORIGIN, *level.positions),
-            classes=_classified([*columns, _DELIVERY[0]], [*classes, Classes.of([published.path_field])]),
+            (*columns, *OF_PUBLISHED, *level.positions),
+            classes=_classified([*columns, PATH], [*classes, Classes.of([published.path_field])]),
             access=self._access,
             role=("published", owner.column(level.label)),
             owner=owner,
@@ -164,7 +160,7 @@ class Tables:
             level.stored,
             f"The rows of every file of {name}: those of held and replaced files, and rejected ones, too.",
             (*level.layout.values(), *ORIGIN),
-            primary=_names([*ORIGIN, *level.positions]),
+            primary=names_of([*ORIGIN, *level.positions]),
             classes=_classified([each.stored for each in level.fields], classes),
             access=self._access,
             role=("stored", owner.column(level.label)),
@@ -177,15 +173,15 @@ class Tables:
         classes = {name: each for name, each in self._catalog.classes_of(entity).items() if each}
         foreign = tuple(
             ForeignKey(
-                _names(each.columns),
+                names_of(each.columns),
                 parent.table,
-                _names(parent.key),
-                constraint_name("fk", entity.table, _names(each.columns)),
+                names_of(parent.key),
+                constraint_name("fk", entity.table, names_of(each.columns)),
             )
             for each in entity.references
             if (parent := self._project.entities[each.parent])
         )
-        has_constraints, key = self._project.settings.constraints, _names(entity.key)
+        has_constraints, key = self._project.settings.constraints, names_of(entity.key)
         core = Table(
             "core",
             entity.table,
@@ -223,9 +219,9 @@ class Tables:
                 hub[0],
                 name=each.table,
                 description=f"Each key that {entity.name} has ever had, with its number.",
-                columns=hub[0].columns[: -len(_AUDIT)],
+                columns=hub[0].columns[: -len(AUDIT)],
                 query=None,
-                primary=("dwa_key",),
+                primary=(HUB_KEY,),
                 indexes=(key,),
                 role=("numbers",),
             )
@@ -238,13 +234,13 @@ class Tables:
         return self._with_masked_views(tables)
 
     def of_mart(self, mart: Mart) -> list[Table]:
-        key, own = _names(mart.key_columns), mart.spec.description or f"The {mart.spec.kind} {mart.name}."
+        key, own = names_of(mart.key_columns), mart.spec.description or f"The {mart.spec.kind} {mart.name}."
         table = Table(
             "mart",
             mart.table,
             own,
             tuple(mart.columns),
-            primary=_names(mart.identity),
+            primary=names_of(mart.identity),
             foreign=tuple(self._to_dimensions(mart)),
             indexes=(key,),
             classes=mart.classes,
@@ -258,14 +254,14 @@ class Tables:
             self._log(mart.members, mart.ref, mart.key_columns, mart.classes),
             description=f"The key and the times of each version that {mart.name} has had.",
             columns=member_columns(mart),
-            primary=("dwa_key",),
+            primary=(MEMBER_KEY.name,),
             indexes=(key, (INFERRED.name,)),
             role=("members",),
         )
         kept = replace(
             self._log(mart.kept, mart.ref, mart.state_columns, mart.classes),
             description=f"The versions that {mart.name} had before it was built on its present object.",
-            columns=(*mart.state_columns, Column("dwa_start", TIMESTAMP)),
+            columns=(*mart.state_columns, MEMBER_START),
             role=("kept",),
         )
         moved = self._log(mart.moved, mart.ref, mart.key_columns, mart.classes)
@@ -275,17 +271,17 @@ class Tables:
         """A dimension commits before its facts. An enforced key would keep it from dropping a version."""
         for role in fact.roles if self._project.settings.constraints and not self._dialect.can.enforces_keys else ():
             own, dimension = (role.column.name,), role.dimension
-            yield ForeignKey(own, dimension.table, _names(dimension.identity), constraint_name("fk", fact.table, own))
+            yield ForeignKey(own, dimension.table, names_of(dimension.identity), constraint_name("fk", fact.table, own))
 
     def _log(self, name: str, owner: Ref, key: Sequence[Column], classes: Mapping[str, Classes]) -> Table:
         return Table(
             "dwa",
             name,
             f"The keys of {owner.name} that have changed, until the marts that read it have seen them.",
-            (*key, Column("dwa_stamp", INTEGER), Column("dwa_since", TIMESTAMP)),
+            (*key, *CHANGE_LOG),
             role=("log",),
             owner=owner,
-            classes={each: classes[each] for each in _names(key) if each in classes},
+            classes={each: classes[each] for each in names_of(key) if each in classes},
             access=replace(self._access, readers=()),
         )
 
@@ -302,7 +298,7 @@ class Tables:
             (*target.columns, *VALIDITY, *ORIGIN),
             ("satellite", entity.ref, target.role or ""),
         )
-        current, past = version_tables(view, _names(target.key), satellite.current[1], satellite.past)
+        current, past = version_tables(view, names_of(target.key), satellite.current[1], satellite.past)
         return [past, view] if satellite.is_core else [current, past, view]
 
     def _hub_or_link(self, register: HubOrLink, entity: Entity, role: Atoms) -> Table:
@@ -315,13 +311,13 @@ class Tables:
         known, kind = self._catalog.classes_with_hashes(entity, register), "number" if register.numbers else "hash"
         key_type = INTEGER if register.numbers else DataType(Kind.CUSTOM, custom=self._dialect.d.HASH_TYPE)
         hashes = [
-            Column(own, key_type, f"The {kind} of {', '.join(_names(key))}.") for own, key in register.hashes.items()
+            Column(own, key_type, f"The {kind} of {', '.join(names_of(key))}.") for own, key in register.hashes.items()
         ]
         return Table(
             "ensemble",
             name,
             description,
-            (*hashes, *columns, *_AUDIT),
+            (*hashes, *columns, *AUDIT),
             A_VIEW,
             classes={each.name: known[each.name] for each in (*hashes, *columns) if known.get(each.name)},
             access=self._access,
@@ -332,7 +328,7 @@ class Tables:
 
 def version_tables(satellite: Table, key: Names, current: str, past: str) -> tuple[Table, Table]:
     """Return the tables, with these names, of a satellite's current and past versions. Readers use the view."""
-    columns, ends = tuple(each for each in satellite.columns if each.identity), VALIDITY[1]
+    columns, ends = tuple(each for each in satellite.columns if each.identity), VALID_TO
 
     def table(kind: str, name: str, own: tuple[Column, ...], indexes: tuple[Names, ...]) -> Table:
         return Table(
@@ -341,7 +337,7 @@ def version_tables(satellite: Table, key: Names, current: str, past: str) -> tup
             f"The {kind} versions in one satellite of {satellite.owner.name if satellite.owner else ''}.",
             own,
             indexes=indexes,
-            classes={each: satellite.classes[each] for each in _names(columns) if each in satellite.classes},
+            classes={each: satellite.classes[each] for each in names_of(columns) if each in satellite.classes},
             access=replace(satellite.access, readers=()),
             role=(kind, *satellite.role[1:]),
             owner=satellite.owner,
@@ -354,8 +350,7 @@ def version_tables(satellite: Table, key: Names, current: str, past: str) -> tup
 
 
 def member_columns(mart: Mart) -> tuple[Column, ...]:
-    times = (Column(name, TIMESTAMP) for name in ("dwa_from", "dwa_to", "dwa_start"))
-    return (Column("dwa_key", INTEGER), *mart.key_columns, *times, INFERRED)
+    return (MEMBER_KEY, *mart.key_columns, *MEMBER_TIMES, INFERRED)
 
 
 def masked_name(table: str) -> str:
@@ -366,10 +361,6 @@ def masked_name(table: str) -> str:
 
 def constraint_name(kind: str, table: str, columns: Names) -> str:
     return f"{kind}_{table[:48]}_{sha256(repr((table, columns)).encode()).hexdigest()[:8]}"
-
-
-def _names(columns: Iterable[Column]) -> Names:
-    return tuple(column.name for column in columns)
 
 
 def _classified(columns: Iterable[Column], classes: Iterable[Classes]) -> dict[str, Classes]:

@@ -14,7 +14,7 @@ from dwa_core.generate.tables import Table
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim, Commit
 from dwa_core.ledger.records import FORMAT_VERSION, RECORDS, Definition, Epoch, Failure, File, Header, PauseKind, Record
-from dwa_core.project.resolve.published import Column
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.naming import SCHEMAS
 from dwa_core.project.spec.refs import PROJECT, Ref
 from dwa_core.project.spec.types import BOOLEAN, INTEGER, TIMESTAMP, VARCHAR, DataType, Kind

@@ -6,8 +6,9 @@ from dwa_core.ledger.facts import Fact, as_atom
 from dwa_core.ledger.source_facts import rejection_limit
 from dwa_core.project.resolve.history import end_key
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column, Field, LookedUp, label
+from dwa_core.project.resolve.published import Field, LookedUp, label
 from dwa_core.project.resolve.resolved import Entity, Expression, Group, Lookup, Target, Value
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Atoms, Ref
 from dwa_core.project.spec.types import TIMESTAMP, VARCHAR
 

@@ -13,7 +13,7 @@ from dwa_core.ledger.load_facts import entity_facts, group_facts
 from dwa_core.ledger.source_facts import reading_stamp, source_facts
 from dwa_core.project.marts.resolved import Mart
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Atoms, Ref, renamed_atoms
 
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.tables import Table, published_query
 from dwa_core.ledger.shapes import Shape
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.resolved import Numbers, Satellite
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Atoms, Ref
+from dwa_core.project.spec.technical_columns import HUB_KEY, PARENT_KEY, PARTNER_KEY
 
 
 class SurrogateKey(NamedTuple):
@@ -100,12 +101,12 @@ class _Views:
         ends = [(entity, self._key(entity))]
         if view.role[0] == "link":
             ends += [(parent, refs) for (parent, role), refs in relations.items() if (parent, role) == view.role[1:]]
-        elif "dwa_partner_key" in names:
+        elif PARTNER_KEY in names:
             ends = [(parent, refs) for (parent, _), refs in relations.items()]
-        second = "dwa_parent_key" if view.role[0] == "link" else "dwa_partner_key"
+        second = PARENT_KEY if view.role[0] == "link" else PARTNER_KEY
         return {
             name: SurrogateKey(_pick(view.columns, refs), self._numbers(end))
-            for name, (end, refs) in zip(("dwa_key", second), ends, strict=False)
+            for name, (end, refs) in zip((HUB_KEY, second), ends, strict=False)
         }
 
     def _numbers(self, entity: Ref) -> Numbers | None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dwa_core.generate.tables import VERSION
+from dwa_core.project.spec.technical_columns import VERSION
 from tests.harness import ALL_ENGINES, followed, group, model, problems, source, task
 
 TODAY = datetime.now(UTC).date()

@@ -8,15 +8,17 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from dwa_core.generate.tables import ORIGIN, Table
+from dwa_core.generate.tables import Table
 from dwa_core.ledger.facts import Fact, as_atom
 from dwa_core.ledger.followup_facts import QUERY
 from dwa_core.ledger.shapes import Shape
 from dwa_core.project.marts.technical import technical_identity
-from dwa_core.project.resolve.published import Column, Level, label
+from dwa_core.project.resolve.published import Level, label
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.naming import PLAIN, stored_name
 from dwa_core.project.spec.refs import Atoms, Ref
 from dwa_core.project.spec.source import lists_along
+from dwa_core.project.spec.technical_columns import ORIGIN
 from dwa_core.project.spec.types import VARCHAR, DataType
 
 READING = "format 1"

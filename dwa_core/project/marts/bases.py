@@ -9,8 +9,8 @@ from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.exposure import Exposure, Relation
 from dwa_core.project.resolve.expressions import ExpressionError
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.resolved import Entity, Reference
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.mart import MartSpec
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.problems import suggestion

@@ -13,8 +13,8 @@ from dwa_core.project.resolve.bindings import reported
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.expressions import ExpressionError, with_names
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.statements import single_query
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.configurations import END, START, Configurations
 from dwa_core.project.spec.mart import ColumnSpec, DimensionUse, MartSpec
 from dwa_core.project.spec.naming import PLAIN, Namespace, loose

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from dwa_core.project.resolve.classes import Classes
-from dwa_core.project.resolve.published import Column
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.configurations import AUDIT_ID, END, IS_CURRENT, IS_DELETED, START, Effective, Mode
 from dwa_core.project.spec.mart import MartSpec
 from dwa_core.project.spec.problems import Place

@@ -7,8 +7,8 @@ from dwa_core.project.marts.bases import Basis
 from dwa_core.project.marts.resolved import Formula, Output, Technical, Term
 from dwa_core.project.resolve.bindings import reported, spelled
 from dwa_core.project.resolve.expressions import ExpressionError, with_names
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.spec import configurations as names
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.configurations import BUILT_IN, Effective
 from dwa_core.project.spec.mart import MartSpec
 from dwa_core.project.spec.naming import Namespace

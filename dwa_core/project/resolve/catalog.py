@@ -8,13 +8,12 @@ from dwa_core.project.marts.resolved import Mart
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.expressions import ExpressionError, with_names
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.resolved import Entity, HubOrLink
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.problems import suggestion
 from dwa_core.project.spec.source import dotted
-
-_OF_PUBLISHED = ("dwa_path", "dwa_delivery_time", "dwa_content_id", "dwa_row")
+from dwa_core.project.spec.technical_columns import INFERRED, OF_PUBLISHED, names_of
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class Catalog:
                 {field.key: field.column for field in level.fields},
                 {field.column.name: Classes.of([field]) for field in (*level.fields, source.path_field)},
                 (name,),
-                (*_OF_PUBLISHED, *(each.name for each in level.positions)),
+                names_of([*OF_PUBLISHED, *level.positions]),
             )
             for name, source in self._project.sources.items()
             for steps, level in source.levels.items()
@@ -107,7 +106,7 @@ class Catalog:
 
     def _core(self, entity: Entity) -> Listed:
         columns, classes = self._by_name(entity.columns), self.classes_of(entity)
-        technical = () if entity.is_pair else ("dwa_is_inferred",)
+        technical = () if entity.is_pair else (INFERRED.name,)
         return Listed("core", entity.name, entity.table, columns, classes, self._origins[entity.name], technical)
 
     @cached_property

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.resolved import Entity, HubOrLink, Numbers, Reference
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.model import Attribute, ModelObject
 from dwa_core.project.spec.naming import PLAIN, Namespace
 from dwa_core.project.spec.problems import Declared, Place, Problems
 from dwa_core.project.spec.renames import refuse_swaps
 from dwa_core.project.spec.settings import Settings
+from dwa_core.project.spec.technical_columns import HUB_KEY, PARENT_KEY, PARTNER_KEY
 from dwa_core.project.spec.types import Kind
 
 
@@ -111,13 +112,13 @@ class Model:
             if not edge.is_many:
                 columns = self._key_columns(edge.parent, edge.role, edge, parent_names)
                 columns = tuple(self._shared(column, attributes, edge) for column in columns)
-                link = self._link(edge, {"dwa_key": key, "dwa_parent_key": columns})
+                link = self._link(edge, {HUB_KEY: key, PARENT_KEY: columns})
                 references.append(Reference(model.name, edge.parent.name, edge.role, columns, link))
         all_columns = [*attributes.values(), *(column for each in references for column in each.columns)]
         hub = HubOrLink(
             self.naming.ensemble_table("hub", model.name),
             f"The business keys of {model.name}.",
-            {"dwa_key": key},
+            {HUB_KEY: key},
             self._numbers(model),
         )
         table, history = self._tables(model.name, declared.place.at("name"), model.name)
@@ -138,7 +139,7 @@ class Model:
         partner = self._key_columns(edge.parent, edge.role, edge, names)
         other = edge.role or edge.parent.name
         name = f"{edge.child.name}-{other}"
-        link = self._link(edge, {"dwa_key": own, "dwa_partner_key": partner})
+        link = self._link(edge, {HUB_KEY: own, PARTNER_KEY: partner})
         ends = (Reference(name, edge.child.name, None, own), Reference(name, edge.parent.name, edge.role, partner))
         table, history = self._tables(str(edge), edge.place, edge.child.name, other)
         return Entity(name, link.description, table, history, own + partner, own + partner, ends, link, is_pair=True)

@@ -7,12 +7,10 @@ from functools import cached_property
 from dwa_core.project.resolve.catalog import Catalog, Listed
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.resolved import Entity, HubOrLink
+from dwa_core.project.spec.columns import Column
+from dwa_core.project.spec.technical_columns import AUDIT, VALIDITY, VERSION, names_of
 
-_VERSION = ("dwa_valid_from", "dwa_content_id", "dwa_row", "dwa_loaded_at", "dwa_run_id")
-_VALIDITY = ("dwa_valid_from", "dwa_valid_to")
-_AUDIT = ("dwa_record_source", "dwa_loaded_at", "dwa_run_id")
 _LOGS = ("files", "deliveries", "runs", "rejected_rows", "check_results", "task_runs", "decisions", "failures")
 
 
@@ -85,27 +83,29 @@ class Exposure:
             return Relation(output, True) if table in _LOGS and not quotes_paths else UNKNOWN
         for listed in self._catalog.layers.get(schema, {}).values():
             if listed.table.lower() == table:
-                return self._listed(listed, *(_VERSION if schema == "core" else ()), *listed.technical)
+                return self._listed(listed, *names_of(VERSION if schema == "core" else ()), *listed.technical)
         return self._of_objects.get((schema, table), UNKNOWN)
 
     @cached_property
     def _of_objects(self) -> dict[tuple[str, str], Relation]:
         found = {}
         for entity in self._project.entities.values():
-            found["core", entity.history.lower()] = self._listed(self._catalog.layers["core"][entity.name], *_VALIDITY)
+            found["core", entity.history.lower()] = self._listed(
+                self._catalog.layers["core"][entity.name], *names_of(VALIDITY)
+            )
             for own in (entity.hub, *(each.link for each in entity.references if each.link)):
                 found["ensemble", own.table.lower()] = self._in_ensemble(entity, own, own.columns)
             for target in self._project.targets_of(entity):
                 found["ensemble", target.satellite.lower()] = self._in_ensemble(
-                    entity, entity.hub, target.columns, *_VALIDITY, *_VERSION
+                    entity, entity.hub, target.columns, *VALIDITY, *VERSION
                 )
         return found
 
     def _listed(self, listed: Listed, *technical: str) -> Relation:
         return self._relation([*(each.name for each in listed.columns.values()), *technical], listed.classes)
 
-    def _in_ensemble(self, entity: Entity, keys: HubOrLink, columns: Sequence[Column], *technical: str) -> Relation:
-        names = [*keys.hashes, *(each.name for each in columns), *technical, *_AUDIT]
+    def _in_ensemble(self, entity: Entity, keys: HubOrLink, columns: Sequence[Column], *technical: Column) -> Relation:
+        names = [*keys.hashes, *names_of([*columns, *technical, *AUDIT])]
         return self._relation(names, self._catalog.classes_with_hashes(entity, keys))
 
     def _relation(self, names: Iterable[str], classes: Mapping[str, Classes]) -> Relation:

@@ -11,9 +11,9 @@ from dwa_core.project.resolve.catalog import Catalog, Listed
 from dwa_core.project.resolve.check_limits import require_order, require_pattern
 from dwa_core.project.resolve.graph import Graph, Kind, Node
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.statements import single_query, task_statements
 from dwa_core.project.spec.archive import is_project_file
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.followup import Check, FollowUp, Subject, Task
 from dwa_core.project.spec.mart import MartSpec
 from dwa_core.project.spec.problems import Declared, Place, Problems

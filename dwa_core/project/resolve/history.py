@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 
 from dwa_core.project.resolve.bindings import Binding, reported
 from dwa_core.project.resolve.expressions import ExpressionError, Scope
-from dwa_core.project.resolve.published import Column, Field, is_within
+from dwa_core.project.resolve.published import Field, is_within
 from dwa_core.project.resolve.resolved import Group, Target
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.mapping import MappingGroup
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.problems import Declared, Problems, suggestion

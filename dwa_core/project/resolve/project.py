@@ -11,8 +11,9 @@ from dwa_core.project.marts.searches import Search, searches
 from dwa_core.project.marts.types import EngineTypes
 from dwa_core.project.resolve.folders import PathMask
 from dwa_core.project.resolve.graph import Graph
-from dwa_core.project.resolve.published import Column, Published
+from dwa_core.project.resolve.published import Published
 from dwa_core.project.resolve.resolved import Entity, Group, Numbers, Reference, Satellite, Target
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.model import ModelObject
 from dwa_core.project.spec.problems import Place, Problems
 from dwa_core.project.spec.refs import Ref

@@ -2,28 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dwa_core.project.resolve.folders import sensitive_folders
+from dwa_core.project.spec.columns import Column as Column
 from dwa_core.project.spec.naming import Namespace, Naming, stored_name
 from dwa_core.project.spec.problems import Declared, Problems
 from dwa_core.project.spec.source import LIST, Classification, Source, SourceField, dotted, lists_along
-from dwa_core.project.spec.types import INTEGER, TIMESTAMP, VARCHAR, DataType
+from dwa_core.project.spec.technical_columns import DELIVERY_TIME, PATH, ROW, position_name
+from dwa_core.project.spec.technical_columns import REJECTED_FIELDS as REJECTED_FIELDS
+from dwa_core.project.spec.types import INTEGER, VARCHAR
 
 Steps = tuple[str, ...]
 BLOCK_ROWS = 60
 """Shared rows are recorded in blocks, with one bit of a signed 64-bit number for each row."""
-REJECTED_FIELDS = "dwa_rejected_fields"
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    type: DataType
-    description: str = ""
-    identity: str = field(default="", compare=False)
-    """Tells it from its owner's other columns, whatever the naming settings and aliases. DWA's own have none."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +75,12 @@ class Provided(Field):
 
 
 PROVIDED = tuple(
-    Provided(SourceField.model_construct(field_key=name, data_type=kind), Column(name, kind), "UTC")
-    for name, kind in (("dwa_delivery_time", TIMESTAMP), ("dwa_path", VARCHAR), ("dwa_row", INTEGER))
+    Provided(
+        SourceField.model_construct(field_key=column.name, data_type=column.type),
+        Column(column.name, column.type),
+        "UTC",
+    )
+    for column in (DELIVERY_TIME, PATH, ROW)
 )
 
 
@@ -106,7 +103,7 @@ class Level:
     @property
     def positions(self) -> list[Column]:
         return [
-            Column(f"dwa_position_{depth}", INTEGER, f"The element's position in {label(steps)}, from 1.")
+            Column(position_name(depth), INTEGER, f"The element's position in {label(steps)}, from 1.")
             for depth, steps in enumerate(lists_along(self.steps)[1:], 1)
         ]
 
@@ -148,7 +145,7 @@ class Published:
     @cached_property
     def path_field(self) -> Field:
         """`dwa_path`, which is sensitive if the name of a folder may be."""
-        field = next(each for each in PROVIDED if each.key == "dwa_path")
+        field = next(each for each in PROVIDED if each.key == PATH.name)
         classification = Classification(sensitive=self.has_sensitive_folders)
         return replace(field, spec=field.spec.model_copy(update={"classification": classification}))
 

@@ -14,16 +14,19 @@ from dwa_core.project.marts.resolved import Origin
 from dwa_core.project.resolve.catalog import Catalog, Listed
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
-from dwa_core.project.spec.types import BOOLEAN, INTEGER, TIMESTAMP, VARCHAR, DataType, Kind
+from dwa_core.project.spec.columns import Column
+from dwa_core.project.spec.technical_columns import (
+    DELIVERY_TIME,
+    INFERRED,
+    OF_PUBLISHED,
+    ORIGIN,
+    PATH,
+    VALIDITY,
+    names_of,
+)
+from dwa_core.project.spec.types import INTEGER, DataType, Kind
 
-_TECHNICAL = {
-    **dict.fromkeys(("dwa_valid_from", "dwa_valid_to", "dwa_delivery_time"), TIMESTAMP),
-    "dwa_is_inferred": BOOLEAN,
-    "dwa_path": VARCHAR,
-    "dwa_content_id": INTEGER,
-    "dwa_row": INTEGER,
-}
+_TECHNICAL = names_of([*VALIDITY, INFERRED, *OF_PUBLISHED])
 _TYPE = exp.DataType.Type
 
 
@@ -148,14 +151,9 @@ def calculated_type(sql: str, columns: Mapping[str, DataType | None], dialect: s
 
 def columns_of(listed: Listed, table: str) -> list[Column]:
     """Return the columns of a listed table, or of its history if `table` names that."""
-    technical = [Column(name, kind) for name, kind in _TECHNICAL.items() if _has(listed, table, name)]
+    in_core = (INFERRED,) if table == listed.table.lower() else VALIDITY
+    technical = {"published": (DELIVERY_TIME, PATH, *ORIGIN), "core": in_core}.get(listed.layer, ())
     return [*listed.columns.values(), *technical]
-
-
-def _has(listed: Listed, table: str, technical: str) -> bool:
-    if listed.layer != "core":
-        return listed.layer == "published" and not technical.startswith(("dwa_valid", "dwa_is"))
-    return technical.startswith("dwa_is" if table == listed.table.lower() else "dwa_valid")
 
 
 def _is_opaque(origin: exp.Expr, *, has_sources: bool) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from dwa_core.project.resolve.published import Column, Field, LookedUp, Provided, Published, Steps, is_within
+from dwa_core.project.resolve.published import Field, LookedUp, Provided, Published, Steps, is_within
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.mapping import LookupSpec, MappingGroup
 from dwa_core.project.spec.model import LoadingPattern
 from dwa_core.project.spec.problems import Place

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from dwa_core.project.resolve.bindings import Binding, Instance
 from dwa_core.project.resolve.entities import Model
-from dwa_core.project.resolve.published import Column, Steps, deepest, is_within, label
+from dwa_core.project.resolve.published import Steps, deepest, is_within, label
 from dwa_core.project.resolve.resolved import Entity, Expression, Owner, Reference, Sort, Target, Value
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.mapping import MappingGroup
 from dwa_core.project.spec.model import LoadingPattern
 from dwa_core.project.spec.problems import Declared, Problems, suggestion

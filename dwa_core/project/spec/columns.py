@@ -1,10 +1,21 @@
-"""Finds a field among the columns of a table."""
+"""Defines a column, and finds a field among the columns of a table."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from dwa_core.errors import DwaError
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.problems import suggestion
+from dwa_core.project.spec.types import DataType
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: DataType
+    description: str = ""
+    identity: str = field(default="", compare=False)
+    """Tells it from its owner's other columns, whatever the naming settings and aliases. DWA's own have none."""
 
 
 def column_for(spellings: Iterable[str], names: list[str]) -> str | None:

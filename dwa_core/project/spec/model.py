@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from dwa_core.project.spec.base import Duration, Spec, Text, TypeName
+from dwa_core.project.spec.technical_columns import PATH, ROW
 from dwa_core.project.spec.types import INTEGER, VARCHAR
 
 LoadingPattern = Literal["incremental", "full", "dayspan", "transaction", "none"]
@@ -32,10 +33,10 @@ class PlaceInFile(Attribute):
 
 _PLACE_IN_FILE = (
     PlaceInFile.model_construct(
-        name="SourcePath", business_key=True, description="The file that the row came from.", filled_by="dwa_path"
+        name="SourcePath", business_key=True, description="The file that the row came from.", filled_by=PATH.name
     ),
     PlaceInFile.model_construct(
-        name="SourceRow", data_type=INTEGER, business_key=True, description="Its number there.", filled_by="dwa_row"
+        name="SourceRow", data_type=INTEGER, business_key=True, description="Its number there.", filled_by=ROW.name
     ),
 )
 
