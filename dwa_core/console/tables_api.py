@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from dwa_core.console.api import Backend, Json, Limit, Offset
-from dwa_core.reports.table_rows import Look, list_tables, table_rows
+from dwa_core.reports.table_rows import RowSelection, list_tables, table_rows
 
 
 def table_routes(backend: Backend) -> APIRouter:
@@ -25,6 +25,6 @@ def table_routes(backend: Backend) -> APIRouter:
         descending: bool = False,
     ) -> Json:
         """A page of one table, with sensitive values masked. With `column`, only the rows that have `value` there."""
-        return Json(table_rows(backend.services(), table, Look(limit, offset, column, value, sort, descending)))
+        return Json(table_rows(backend.services(), table, RowSelection(limit, offset, column, value, sort, descending)))
 
     return api

@@ -1,4 +1,4 @@
-"""The URL of a database. Any part of it may be a secret, so no message repeats it."""
+"""Parses the URL of a database. Any part of it may be a secret, so no message repeats it."""
 
 import re
 import socket
@@ -31,9 +31,11 @@ class UnreachableError(TransientError):
 
 @dataclass(frozen=True)
 class Address:
+    """An address is a checked URL, with the kind of database that it names."""
+
     scheme: str
     url: str = field(repr=False)
-    """As the driver takes it."""
+    """The URL in the form that the driver takes."""
 
     @classmethod
     def parse(cls, url: str, home: Path) -> "Address":
@@ -47,7 +49,7 @@ class Address:
         if not (scheme := _SCHEMES.get(match[1].lower())):
             raise DwaError(f"the URL names no known database. Start it with one of {', '.join(_SCHEMES)}.")
         if scheme == "sqlite":
-            # The driver would create the file, and then miss the table.
+            # The driver would create a missing file, and then report a missing table.
             if not (path := home / Path(unquote(match[3])).expanduser()).is_file():
                 raise DwaError("there is no such SQLite file. Write sqlite://below/the/project or sqlite:///full/path.")
             return cls(scheme, f"sqlite://{quote(path.resolve().as_posix())}")

@@ -50,7 +50,10 @@ class QueryError(DwaError):
 
 
 class Connection:
-    """Each query has a session of its own. After a failure, or a result that is left unread, it is of no more use."""
+    """A connection runs queries in the driver's process, each in a session of its own.
+
+    It cannot be used again after a failure, or after a result that was left unread.
+    """
 
     def __init__(self, address: Address, timeout: timedelta) -> None:
         self.address, self._timeout = address, timeout
@@ -92,7 +95,7 @@ class Connection:
             pass
 
     def stream(self, query: str, setup: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
-        """Give the batches of a query, of which the first is empty. It ends without an error only if they are all."""
+        """Yield the batches of a query, of which the first is empty. It raises if any batch is missing."""
         assert self._process.stdin
         with suppress(BrokenPipeError):
             pickle.dump((self.address.url, query, list(setup)), self._process.stdin)
@@ -106,11 +109,11 @@ class Connection:
                     raise self._failure or self._error(answer, has_begun)
                 has_begun = True
                 is_schema = isinstance(answer, pa.Schema)
-                yield pa.record_batch([pa.nulls(0, each.type) for each in answer], answer) if is_schema else answer
+                yield pa.record_batch([pa.nulls(0, field.type) for field in answer], answer) if is_schema else answer
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        """Return a small result."""
-        batches = ([each.to_pylist() for each in batch.columns] for batch in self.stream(query))
+        """Return all rows of a query whose result is small."""
+        batches = ([column.to_pylist() for column in batch.columns] for batch in self.stream(query))
         return [row for columns in batches for row in zip(*columns, strict=True)]
 
     def _receive(self) -> None:
@@ -134,6 +137,7 @@ class Connection:
             self._process.send_signal(signal.SIGCONT)
 
     def _watch(self) -> None:
+        """Fail as soon as the driver's pool logs that it cannot connect."""
         assert self._process.stderr
         for line in self._process.stderr:
             if found := _POOL_ERROR.search(line.decode(errors="replace")):

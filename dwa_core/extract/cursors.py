@@ -1,4 +1,4 @@
-"""Where an extraction starts, where its rows leave the cursor, and whether they are any news."""
+"""Works out where an extraction starts, where its rows leave the cursor, and whether they have changed."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -17,6 +17,8 @@ _USUAL_TIME, _USUAL_COUNT = timedelta(minutes=15), 1000
 
 @dataclass(frozen=True)
 class Cursor:
+    """A cursor is the column by which an extraction finds the rows that have changed."""
+
     name: str
     """Its column in the extracted file."""
     kind: Kind
@@ -35,7 +37,7 @@ class Cursor:
         return self.kind in ("date", "timestamp", "instant")
 
     def start(self, position: Position | None) -> Position | None:
-        """Return where the extraction after this position starts. One of another type counts for nothing."""
+        """Return where the extraction after this position starts. A position of another type is ignored."""
         if position is None or self.is_time != isinstance(position, datetime):
             return None
         if isinstance(position, int):
@@ -50,7 +52,7 @@ class Cursor:
         # Around a change of the clocks, local times jump back or ahead.
         zone = ZoneInfo(self.zone)
         ends = [position.replace(tzinfo=zone, fold=1), (position - overlap).replace(tzinfo=zone)]
-        first, second = (each.utcoffset() or timedelta() for each in ends)
+        first, second = (end.utcoffset() or timedelta() for end in ends)
         return position - overlap - abs(first - second)
 
     def latest(self, moment: datetime) -> datetime:
@@ -60,7 +62,7 @@ class Cursor:
 
 
 class Extracted:
-    """Questions about a local file of extracted rows."""
+    """This answers questions about a local file of extracted rows."""
 
     def __init__(self, engine: duckdb.DuckDBPyConnection, path: Path, cursor: Cursor | None) -> None:
         self._engine, self._rows, self._cursor = engine, parquet(path), cursor
@@ -74,7 +76,7 @@ class Extracted:
             self._at = f"make_timestamp(epoch_us(TRY_CAST({own} AS TIMESTAMPTZ)))"
 
     def end(self, moment: datetime) -> Position | None:
-        """Return the highest position. A time that lies ahead is none, or all changes until then would be missed."""
+        """Return the highest position. Future times are ignored, or all changes until then would be missed."""
         if not self._cursor:
             return None
         past = f"WHERE place BETWEEN '0001-01-01' AND '{self._cursor.latest(moment)}'" * self._cursor.is_time

@@ -1,4 +1,4 @@
-"""What differs between the databases that are read: their columns' types, and the SQL that loses no value."""
+"""Holds what differs between the databases that are read: their types, and the SQL that loses no value."""
 
 import re
 from dataclasses import dataclass
@@ -54,7 +54,10 @@ class Column:
 
 
 class Database:
-    """Standard SQL, for all that the driver reaches. It would round each decimal to ten places, so those go as text."""
+    """This reads a database with standard SQL, and its subclasses hold what differs.
+
+    The driver would round each decimal to ten places, so those are fetched as text.
+    """
 
     QUOTES = '""'
     TEXT = "VARCHAR(200)"
@@ -86,7 +89,7 @@ class Database:
         if extract.table and (listed := self.listed_columns(extract.table)):
             return listed
         (empty, *_) = self.connection.stream(f"SELECT * FROM {self.relation(extract)} WHERE 1 = 0")
-        return [Column(each.name, _kind(str(each.type), _ARROW_TYPES)) for each in empty.schema]
+        return [Column(field.name, _kind(str(field.type), _ARROW_TYPES)) for field in empty.schema]
 
     def listed_columns(self, table: str) -> list[Column]:
         """List a table's columns from the catalog, which knows more of their types than the driver does."""
@@ -138,10 +141,15 @@ class Postgres(Database):
 
     def setup(self, extract: Extract, zone: str) -> list[str]:
         settings = ["DateStyle = ISO", "TimeZone = UTC", "extra_float_digits = 3", "default_transaction_read_only = on"]
-        return ["SELECT " + ", ".join("set_config('{}', '{}', false)".format(*each.split(" = ")) for each in settings)]
+        return [
+            "SELECT " + ", ".join("set_config('{}', '{}', false)".format(*setting.split(" = ")) for setting in settings)
+        ]
 
     def columns(self, extract: Extract) -> list[Column]:
-        """The server names the types of one row of NULLs, as the driver would give unknown ones as bytes."""
+        """List the columns by having the server name the types of one row of NULLs.
+
+        The driver would report each type that it does not know as bytes.
+        """
         nulls = f"FROM (SELECT 1) one LEFT JOIN (SELECT * FROM {self.relation(extract)} LIMIT 0) q ON true"
         keys = self.connection.rows(f"SELECT json_object_keys(to_json(r.*)) FROM (SELECT q.* {nulls}) r")
         names = [name for (name,) in keys]
@@ -181,7 +189,10 @@ class MySQL(Database):
         return super().literal(text.replace("\\", "\\\\"))
 
     def setup(self, extract: Extract, zone: str) -> list[str]:
-        """In a query, a TIMESTAMP cannot be told from a DATETIME. So there it is given in the source's zone too."""
+        """Return the statements that set the session's time zone, and make it read-only.
+
+        In a query, a TIMESTAMP cannot be told from a DATETIME. So there it is given in the source's zone too.
+        """
         own = zone if extract.query and zone != "UTC" else "+00:00"
         return [f"SET time_zone = {self.literal(own)}, net_write_timeout = 600", "SET SESSION TRANSACTION READ ONLY"]
 
@@ -241,19 +252,19 @@ class SqlServer(Database):
         return values.cast(own) if own else values
 
     def moment(self, column: Column, time: datetime) -> str:
-        """These spellings mean the same in every language."""
+        """Return a time as a literal that means the same under every language setting."""
         if column.kind == "instant":
             return f"CAST('{time} +00:00' AS DATETIMEOFFSET)"
         return f"'{time:%Y%m%d}'" if column.kind == "date" else f"'{time.isoformat()}'"
 
 
 class SQLite(Database):
-    """Any column may hold any value, so all go as text."""
+    """This reads SQLite, where any column may hold any value, so all are fetched as text."""
 
     OWN_TYPES: ClassVar[dict[Kind, str]] = {"timestamp": "timestamp", "float": "real", "boolean": "bool"}
 
     def columns(self, extract: Extract) -> list[Column]:
-        return [Column(each.name, "number") for each in super().columns(extract)]
+        return [Column(column.name, "number") for column in super().columns(extract)]
 
     def columns_query(self, table: str) -> str:
         return f"SELECT name, type FROM pragma_table_xinfo({self.literal(parts_of(table)[-1])}) WHERE hidden <> 1"
@@ -271,7 +282,7 @@ class SQLite(Database):
         return pc.if_else(is_null, pa.nulls(len(values), values.type), pc.utf8_slice_codeunits(values, 1))
 
     def cursor_kind(self, extract: Extract, column: Column) -> Kind:
-        """Other text among the numbers or times, such as an empty one, counts as no position."""
+        """Return the kind of the cursor's highest value. Text that is no time, such as '', is ignored."""
         own = f"q.{self.quoted(column.name)}"
         highest = f"max(CASE WHEN typeof({own}) <> 'text' OR julianday({own}) IS NOT NULL THEN {own} END)"
         ((found, has_values),) = self.connection.rows(
@@ -297,7 +308,7 @@ def database_of(connection: Connection) -> Database:
 
 def parts_of(table: str) -> list[str]:
     """Return the parts of a table's name, without their quotes."""
-    return [each[1:-1].replace('""', '"') if each[0] in '"`[' else each for each in re.findall(NAME_PART, table)]
+    return [part[1:-1].replace('""', '"') if part[0] in '"`[' else part for part in re.findall(NAME_PART, table)]
 
 
 def _kind(name: str, patterns: dict[Kind, str]) -> Kind:

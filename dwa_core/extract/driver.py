@@ -35,8 +35,8 @@ def _through_adbc(url: str, query: str, setup: list[str]) -> Iterator[Any]:
     except Error as error:
         raise ConnectionError(f"{SIGN_IN}{error}") from None
     with database, connection, AdbcStatement(connection) as statement:
-        for each in setup:
-            statement.set_sql_query(each)
+        for setting in setup:
+            statement.set_sql_query(setting)
             statement.execute_update()
         statement.set_options(**{postgres.StatementOptions.BATCH_SIZE_HINT_BYTES.value: str(_BATCH_BYTES)})
         statement.set_sql_query(query)
@@ -58,8 +58,8 @@ def serve() -> None:
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         url, query, setup = pickle.load(sys.stdin.buffer)
         try:
-            for each in (_through_adbc if url.startswith("postgresql:") else _through_connectorx)(url, query, setup):
-                answer(each)
+            for part in (_through_adbc if url.startswith("postgresql:") else _through_connectorx)(url, query, setup):
+                answer(part)
         except BaseException as error:  # A panic in Rust is no Exception.
             answer(str(error) or type(error).__name__)
         else:

@@ -19,7 +19,7 @@ from dwa_core.project.spec.types import Kind as FieldKind
 
 _GROUP_BYTES = 16 * 2**20
 _DAYS = range(-719_162, 2_932_897)
-"""Those of the years 1 to 9999, counted from 1970."""
+"""The days of the years 1 to 9999, counted from 1970."""
 _ARROW_TYPES: dict[Kind, pa.DataType] = {
     "date": pa.date32(),
     "timestamp": pa.timestamp("us"),
@@ -29,9 +29,11 @@ _ARROW_TYPES: dict[Kind, pa.DataType] = {
 
 @dataclass(frozen=True)
 class Fetched:
+    """This describes the file that an extraction has written."""
+
     row_count: int
     fields: Sequence[str]
-    """The keys of those that the database has."""
+    """The keys of the fields that the database has."""
     cursor: Cursor | None
     start: Position | None
 
@@ -67,14 +69,16 @@ def check(source: Source, address: Address) -> None:
 
 
 class _Fetch:
+    """This is one attempt at an extraction. `misfits` has the fields that earlier attempts could not type."""
+
     def __init__(self, source: Source, database: Database, misfits: set[str]) -> None:
         assert source.extract
         self._source, self._extract, self._database, self._misfits = source, source.extract, database, misfits
         self._columns: dict[str, Column] = {}
-        """By their names in the file."""
+        """The database's columns, by their names in the file."""
         self._types: dict[str, pa.DataType | None] = {}
         found = database.columns(self._extract)
-        self._found, self._names = {each.name: each for each in found}, [each.name for each in found]
+        self._found, self._names = {column.name: column for column in found}, [column.name for column in found]
         for field in source.fields:
             if name := column_for(field.spellings, self._names):
                 self._columns[field.key] = self._found[name]
@@ -96,7 +100,7 @@ class _Fetch:
         groups = _grouped(database.connection.stream(query, database.setup(self._extract, self._source.time_zone)))
         first = self._typed(next(groups))
         count, known = first.num_rows, len(self._misfits)
-        ranged = [each.name for each in first.schema if not pa.types.is_string(each.type)]
+        ranged = [field.name for field in first.schema if not pa.types.is_string(field.type)]
         options = {"use_dictionary": False, "store_decimal_as_integer": True, "write_statistics": ranged}
         with pq.ParquetWriter(path, first.schema, **options) as writer:
             writer.write_table(first)
@@ -119,7 +123,7 @@ class _Fetch:
         if not (name := column_for([wanted], self._names)):
             raise missing_column(wanted, self._names)
         column = self._found[name]
-        key = next((key for key, each in self._columns.items() if each is column), name)
+        key = next((key for key, fetched in self._columns.items() if fetched is column), name)
         self._columns[key] = column
         self._types.setdefault(key, _ARROW_TYPES.get(column.kind))
         kind = self._database.cursor_kind(self._extract, column)
@@ -127,7 +131,7 @@ class _Fetch:
 
     def _typed(self, group: pa.Table) -> pa.Table:
         keys = list(self._columns)
-        return pa.Table.from_arrays([self._typed_column(*each) for each in zip(keys, group.columns, strict=True)], keys)
+        return pa.Table.from_arrays([self._typed_column(*pair) for pair in zip(keys, group.columns, strict=True)], keys)
 
     def _typed_column(self, key: str, fetched: pa.ChunkedArray) -> pa.ChunkedArray:
         column, wanted = self._columns[key], self._types[key]
@@ -157,7 +161,7 @@ def _arrow_type(kind: Kind, declared: DataType) -> pa.DataType | None:
 def _has_odd_times(times: pa.ChunkedArray) -> bool:
     is_date = pa.types.is_date(times.type)
     ends = pc.min_max(times.cast(pa.int32() if is_date else pa.int64())).as_py().values()
-    return any(each // (1 if is_date else EPOCH_UNITS["epochDays"]) not in _DAYS for each in ends if each)
+    return any(end // (1 if is_date else EPOCH_UNITS["epochDays"]) not in _DAYS for end in ends if end)
 
 
 def _grouped(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:

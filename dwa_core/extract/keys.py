@@ -1,4 +1,4 @@
-"""The primary, unique and foreign keys of a table, from its database's catalog."""
+"""Reads the primary, unique and foreign keys of a table from its database's catalog."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -29,14 +29,17 @@ def keys_of(database: Database, table: str) -> Keys:
         _, _, columns, schemas, tables, targets = zip(*own, strict=True)
         found.append((kind.strip(), ForeignKey(columns, schemas[0], tables[0], tuple(filter(None, targets)))))
     return Keys(
-        next((each.columns for kind, each in found if kind == "p"), ()),
-        [each.columns for kind, each in found if kind == "u" and all(each.columns)],
-        [each for kind, each in found if kind == "f"],
+        next((key.columns for kind, key in found if kind == "p"), ()),
+        [key.columns for kind, key in found if kind == "u" and all(key.columns)],
+        [key for kind, key in found if kind == "f"],
     )
 
 
 def _query(database: Database, table: str) -> str | None:
-    """Each row has a key's kind and name, one of its columns, and the schema, table and column that it refers to."""
+    """Return the catalog query for a table's keys, or None if this database has none.
+
+    Each row has a key's kind and name, one of its columns, and the schema, table and column that it refers to.
+    """
     if isinstance(database, Postgres):
         return f"""
             SELECT c.contype::text, c.conname::text, a.attname::text, n.nspname::text, t.relname::text, r.attname::text

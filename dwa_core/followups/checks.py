@@ -34,15 +34,16 @@ _ORIGIN = (Column("dwa_path", VARCHAR), Column("dwa_row", INTEGER))
 @dataclass(frozen=True)
 class _Measure:
     value: Decimal
-    """How far it is from all being well."""
+    """The size of the problem, such as a count of bad rows. It is zero if all is well."""
     detail: str
     total: Decimal = Decimal(0)
-    """What a share is a share of."""
+    """The total that a threshold in percent refers to."""
     sample: list[Row] = field(default_factory=list)
     is_secret: bool = False
 
 
 def run_check(services: Services, node: Node, run_id: str, failure: str | None = None) -> CheckResult:
+    """Measure a check and return its result. With `failure`, only return that as an error."""
     check, started, started_at = node.spec, time.monotonic(), now()
     assert isinstance(check, Check)
     status: Literal["passed", "warned", "failed", "error"] = "error"
@@ -51,7 +52,7 @@ def run_check(services: Services, node: Node, run_id: str, failure: str | None =
         with services.warehouse.session() as session:
             try:
                 with session.read_only(), session.limited(check.timeout):
-                    measure = _Measurer(services, session, check).measure()
+                    measure = _CheckQueries(services, session, check).measure()
                 status = check.verdict(measure.value, measure.total)
             except TransientError:
                 raise
@@ -71,7 +72,9 @@ def run_check(services: Services, node: Node, run_id: str, failure: str | None =
     )
 
 
-class _Measurer:
+class _CheckQueries:
+    """This runs the queries of one check, with a method for each type that counts no bad rows."""
+
     def __init__(self, services: Services, session: Session, check: Check) -> None:
         self._services, self._project, self._session, self._check = services, services.project, session, check
         self._sql, self._catalog = services.dialect.macros("checks"), Catalog(services.project)
@@ -103,7 +106,7 @@ class _Measurer:
         )
 
     def _findings(self, query: str, total: int | None, listed: Listed | None) -> _Measure:
-        """`listed` is the table whose columns DWA's own query selects."""
+        """Count and sample a query's rows. `listed` is the table that it reads, unless the user wrote the query."""
         is_matched_here = self._check.type == "pattern" and listed and not self._services.dialect.can.matches_patterns
         count, names, rows = self._mismatches(query) if is_matched_here else self._counted(query)
         found = self._masked(query, names, rows, listed) if rows else []
@@ -119,7 +122,7 @@ class _Measurer:
         return count, names, [row for batch in batches for row in batch]
 
     def _mismatches(self, query: str) -> tuple[int, list[str], list[tuple[Any, ...]]]:
-        """Return the same of the rows whose last column does not match, for an engine without regular expressions."""
+        """Count and sample the rows whose last column does not match, for an engine with no regular expressions."""
         import re2
 
         pattern, (names, batches) = re2.compile(self._check.pattern), self._session.stream(query)
@@ -155,22 +158,23 @@ class _Measurer:
 
     def _row_count(self, _: Listed) -> _Measure:
         check, count = self._check, self._amount(self._sql.count(self._rows(self._check)))
-        nearest = min(max(count, int(check.min or 0)), int(check.max or max(count, int(check.min or 0))))
+        nearest = max(count, int(check.min or 0))
+        if check.max:
+            nearest = min(nearest, int(check.max))
         detail = f"{count:,} rows" + (f", where {nearest:,} is the limit" if nearest != count else "")
         return _Measure(Decimal(abs(count - nearest)), detail, Decimal(nearest), [{"rows": count}])
 
     def _volume(self, listed: Listed) -> _Measure:
-        """Snapshots are compared with snapshots, and changes with changes."""
+        """Compare the latest delivery's row count with the median of earlier ones, snapshots and changes apart."""
         ledger, order = Ledger(self._session, self._services.dialect), "delivery_time DESC, is_full DESC"
         accepted = {"source": listed.origins[0], "status": "accepted"}
-        for latest in ledger.page(Delivery, order, 1, 0, **accepted):
-            if earlier := ledger.page(Delivery, order, self._check.deliveries, 1, **accepted, is_full=latest.is_full):
-                usual = median(Decimal(each.rows_read) for each in earlier)
-                detail = f"{latest.path} has {latest.rows_read:,} rows, and the median before it is {usual:,}"
-                return _Measure(
-                    abs(latest.rows_read - usual), detail, usual, [{"rows": latest.rows_read, "usual": usual}]
-                )
-        return _Measure(Decimal(0), "there is no earlier delivery to compare with")
+        latest = next(iter(ledger.page(Delivery, order, 1, 0, **accepted)), None)
+        earlier = latest and ledger.page(Delivery, order, self._check.deliveries, 1, **accepted, is_full=latest.is_full)
+        if not (latest and earlier):
+            return _Measure(Decimal(0), "there is no earlier delivery to compare with")
+        usual = median(Decimal(delivery.rows_read) for delivery in earlier)
+        detail = f"{latest.path} has {latest.rows_read:,} rows, and the median before it is {usual:,}"
+        return _Measure(abs(latest.rows_read - usual), detail, usual, [{"rows": latest.rows_read, "usual": usual}])
 
     def _reconciliation(self, _: Listed) -> _Measure:
         amounts, is_secret = [], False
@@ -185,18 +189,21 @@ class _Measurer:
         return _Measure(abs(own - other), detail, abs(other), is_secret=is_secret)
 
     def _coverage(self, listed: Listed) -> _Measure:
+        """Count the columns of a source or an object that no mapping uses."""
         if listed.layer == "published":
             read = {field.key for group in self._project.groups_of(listed.origins[0]) for field in group.fields}
             for group in self._project.looking_up(listed.origins[0]):
-                for lookup in (each for each in group.lookups if each.spec.source == listed.origins[0]):
+                for lookup in (lookup for lookup in group.lookups if lookup.spec.source == listed.origins[0]):
                     read |= {
-                        *(each.original.key for each in group.used_of(lookup)),
-                        *(each.key for _, each in lookup.on),
+                        *(field.original.key for field in group.used_of(lookup)),
+                        *(field.key for _, field in lookup.on),
                     }
             used = {column.name for key, column in listed.columns.items() if key in read}
         else:
             used = {
-                name for each in self._project.targets_of(self._project.entities[listed.name]) for name in each.mapped
+                name
+                for target in self._project.targets_of(self._project.entities[listed.name])
+                for name in target.mapped
             }
         unmapped = [name for name, column in listed.columns.items() if column.name not in used]
         detail = f"{len(unmapped)} of {len(listed.columns)} columns are not mapped"

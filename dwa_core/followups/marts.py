@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dwa_core.errors import DwaError, TransientError
-from dwa_core.followups.turn import Turn
+from dwa_core.followups.recording import FollowUpRun
 from dwa_core.generate.marts import MartSql, Refresh
 from dwa_core.ledger.contents import packed
 from dwa_core.ledger.ledger import Ledger
@@ -16,24 +16,25 @@ from dwa_core.project.spec.source import MASK
 from dwa_core.warehouse.interfaces import Row
 
 
-def run_mart(turn: Turn, failure: str | None) -> TaskRun:
-    services = turn.services
+def run_mart(run: FollowUpRun, failure: str | None) -> TaskRun:
+    """Refresh a mart, and record how that went. With `failure`, only record that."""
+    services = run.services
     if not failure:
         try:
-            with services.ledger() as ledger, ledger.session.limited(turn.node.spec.timeout):
-                return _Run(turn, services.project.marts[turn.node.name], ledger).commit()
+            with services.ledger() as ledger, ledger.session.limited(run.node.spec.timeout):
+                return _MartRefresh(run, services.project.marts[run.node.name], ledger).commit()
         except TransientError:
             raise
         except DwaError as error:
             failure = safe_error(services.project, error)
-    result = turn.task_run("", failure)
-    turn.record(result, {"logs": None} if _must_rewrite(turn) else {})
+    result = run.task_run("", failure)
+    run.record(result, {"logs": None} if _must_rewrite(run) else {})
     return result
 
 
-def _must_rewrite(turn: Turn) -> bool:
-    """Whether every row is to be written anew, whatever the inputs have logged."""
-    before, claim = turn.before, turn.claim
+def _must_rewrite(run: FollowUpRun) -> bool:
+    """Return whether every row must be written anew, whatever the inputs have logged."""
+    before, claim = run.before, run.claim
     is_redefined = before.definition not in (None, claim.definition)
     return (
         before.logs is None
@@ -43,52 +44,52 @@ def _must_rewrite(turn: Turn) -> bool:
     )
 
 
-class _Run:
-    def __init__(self, turn: Turn, mart: Mart, ledger: Ledger) -> None:
-        self._turn, self._mart, self._project, self._ledger = turn, mart, turn.services.project, ledger
-        logs = {each.entity.ref: self._project.change_log(each.entity) for each in mart.hops}
-        logs |= {each.dimension.ref: each.dimension.moved for each in mart.roles}
+class _MartRefresh:
+    """This is one refresh of a mart. It works out first which keys need looking at."""
+
+    def __init__(self, run: FollowUpRun, mart: Mart, ledger: Ledger) -> None:
+        self._run, self._mart, self._project, self._ledger = run, mart, run.services.project, ledger
+        logs = {hop.entity.ref: self._project.change_log(hop.entity) for hop in mart.hops}
+        logs |= {role.dimension.ref: role.dimension.moved for role in mart.roles}
         # These were read before any row is: a load that commits later has a later stamp.
-        self._inputs, taken_up = {ref: turn.standings.stamps_of(ref) for ref in logs}, turn.before.taken_up
+        self._inputs, taken_up = {ref: run.standings.stamps_of(ref) for ref in logs}, run.before.taken_up
         seen_of = {
-            ref: taken_up.get(ref, 0) for ref, each in self._inputs.items() if each.stamp != taken_up.get(ref, 0)
+            ref: taken_up.get(ref, 0) for ref, stamps in self._inputs.items() if stamps.stamp != taken_up.get(ref, 0)
         }
-        is_whole = _must_rewrite(turn) or any(stamp < self._inputs[ref].logged_since for ref, stamp in seen_of.items())
+        is_whole = _must_rewrite(run) or any(stamp < self._inputs[ref].logged_since for ref, stamp in seen_of.items())
         seen = {logs[ref]: stamp for ref, stamp in seen_of.items()}
         # Where it is not known which definition gave its rows, as after an upgrade, they are all compared.
         is_narrow = (
             bool(mart.hops)
             and not is_whole
-            and turn.before.definition is not None
-            and all(each.is_loaded for each in mart.hops)
-            and all(each.hop or each.dimension.moved not in seen for each in mart.roles)
+            and run.before.definition is not None
+            and all(hop.is_loaded for hop in mart.hops)
+            and all(role.hop or role.dimension.moved not in seen for role in mart.roles)
         )
         has_kept = mart.may_keep_versions and bool(
             ledger.session.query(ledger.dialect.macros("dimensions").any_kept(mart))
         )
-        self._refresh = Refresh(turn.run_id, turn.started_at, is_whole, is_narrow, seen, has_kept)
+        self._refresh = Refresh(run.run_id, run.started_at, is_whole, is_narrow, seen, has_kept)
         if mart.is_snapshot:
-            groups = [each.group.name for each in self._project.targets_of(mart.hops[0].entity)]
+            groups = [target.group.name for target in self._project.targets_of(mart.hops[0].entity)]
             (reach,) = ledger.session.query(ledger.dialect.macros("periods").reach(mart, groups, is_whole))
             self._refresh = replace(self._refresh, **reach)
-        self._sql = MartSql(turn.services.dialect, self._project, mart, self._refresh)
+        self._sql = MartSql(run.services.dialect, self._project, mart, self._refresh)
 
     def commit(self) -> TaskRun:
-        ledger, turn, is_whole = self._ledger, self._turn, self._refresh.is_whole
+        ledger, run, is_whole = self._ledger, self._run, self._refresh.is_whole
         if source := self._sql.stage_source():
-            for row in ledger.session.query(self._sql.first_bad_key(), source):
-                raise DwaError(self._bad_key(row))
+            bad_keys = ledger.session.query(self._sql.first_bad_key(), source)
+            if bad_keys:
+                raise DwaError(self._bad_key(bad_keys[0]))
         (counts,) = ledger.session.query(self._sql.counts(), list(self._sql.stage()))
-        has_moved = bool(counts["moved_count"]) or turn.claim.own.repair_from is not None
-        stamps = [(ref.kind, ref.name, each.stamp) for ref, each in self._inputs.items()]
+        has_moved = bool(counts["moved_count"]) or run.claim.own.repair_from is not None
+        stamps = [(ref.kind, ref.name, stamps.stamp) for ref, stamps in self._inputs.items()]
         progress: dict[str, object] = {"logs": packed(stamps)}
         if not (
-            is_whole
-            or counts["keys_count"]
-            or turn.inputs != turn.before.seen
-            or turn.before.is_scheduled(turn.started_at)
+            is_whole or counts["keys_count"] or run.inputs != run.before.seen or run.before.is_scheduled(run.started_at)
         ):
-            progress["stamp"] = turn.before.stamp  # Nothing has come and nothing differs, so nothing need follow.
+            progress["stamp"] = run.before.stamp  # Nothing has come and nothing differs, so nothing need follow.
         results: list[TaskRun] = []
 
         def statements() -> Iterator[str]:
@@ -99,30 +100,30 @@ class _Run:
             if is_whole or counts["keys_count"]:
                 yield from self._sql.write_rows()
             results.append(
-                turn.task_run(f"Refreshed {'all' if is_whole else format(counts['keys_count'], ',')} of its keys.")
+                run.task_run(f"Refreshed {'all' if is_whole else format(counts['keys_count'], ',')} of its keys.")
             )
-            yield from turn.recording(results[0], progress)
+            yield from run.recording(results[0], progress)
             own: list[Ref] = [self._mart.ref]
             yield from ledger.restamp(own * has_moved, own * bool(logging))
 
-        ledger.commit(statements(), turn.claim, repair_from=0)
+        ledger.commit(statements(), run.claim, repair_from=0)
         return results[0]
 
     def _log_members(self) -> list[str]:
         """Return the statements that tell the dimension's facts which members' versions change."""
-        mart, progress = self._mart, self._turn.standings.progress
+        mart, progress = self._mart, self._run.standings.progress
         if not (seen := [progress[fact.name].taken_up.get(mart.ref, 0) for fact, _ in self._project.uses_of(mart)]):
             return []
         prune = self._ledger.dialect.macros("marts").prune_log(mart.moved, min(seen))
-        return [prune, self._sql.log(self._turn.claim.own.stamp + 1)]
+        return [prune, self._sql.log(self._run.claim.own.stamp + 1)]
 
     def _bad_key(self, row: Row) -> str:
         mart = self._mart
-        names = ", ".join(each.name for each in mart.key_columns)
+        names = ", ".join(column.name for column in mart.key_columns)
         if None in row.values():
             return f"its query gives a row with no {names}. Leave such rows out with WHERE"
         shown = ", ".join(
-            MASK if each.classes.is_sensitive else text[:80] for each, text in zip(mart.key, row.values(), strict=True)
+            MASK if part.classes.is_sensitive else text[:80] for part, text in zip(mart.key, row.values(), strict=True)
         )
         if mart.start:
             return f"its query gives {names} = {shown} twice with one start date. Keep one of those rows"

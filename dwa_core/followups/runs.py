@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from secrets import token_hex
 
 from dwa_core.errors import UnknownNameError
-from dwa_core.followups.turn import Turn, outcome_of
+from dwa_core.followups.recording import FollowUpRun, outcome_of
 from dwa_core.hosting.interfaces import BusyError
 from dwa_core.ledger.engine_types import with_deployed_types
 from dwa_core.ledger.ledger import Ledger
@@ -28,9 +28,9 @@ def run_followup(services: Services, name: str, failure: str | None = None) -> N
                 services.send(FollowUp(name=name))
                 return
             typed = services if node.ref.kind == "task" else with_deployed_types(services, standings)
-        turn = Turn(typed, node, claim, standings)
+        run = FollowUpRun(typed, node, claim, standings)
         with services.observer.working(f"running {name}"):
-            result = _run(turn, failure)
+            result = _run(run, failure)
     services.observer.report(result)
     if claim.erasures and node.kind == "mart":
         with services.ledger() as ledger:
@@ -38,7 +38,7 @@ def run_followup(services: Services, name: str, failure: str | None = None) -> N
 
 
 def follow_erasures(services: Services, ledger: Ledger) -> bool:
-    """Take up the erasures, and finish those that all else has followed. Return whether there was any to take up."""
+    """Apply the erasures that are owed, and finish those that are complete. Return whether any was owed."""
     from dwa_core.erasure.sweep import finish_erasures, take_up_erasures
 
     was_owed = take_up_erasures(services, ledger)
@@ -58,20 +58,20 @@ def running_among(services: Services, names: Iterable[str]) -> list[str]:
     return running
 
 
-def _run(turn: Turn, failure: str | None) -> TaskRun | CheckResult:
+def _run(run: FollowUpRun, failure: str | None) -> TaskRun | CheckResult:
     """Run a follow-up of any kind. Each is imported when it runs, which spares a plain load the time."""
-    if turn.node.kind == "mart":
+    if run.node.kind == "mart":
         from dwa_core.followups.marts import run_mart
 
-        return run_mart(turn, failure)
-    if turn.node.kind != "check":
+        return run_mart(run, failure)
+    if run.node.kind != "check":
         from dwa_core.followups.tasks import run_task
 
-        return run_task(turn, failure)
+        return run_task(run, failure)
     from dwa_core.followups.checks import run_check
 
-    result = run_check(turn.services, turn.node, turn.run_id, failure)
-    turn.record(result)
+    result = run_check(run.services, run.node, run.run_id, failure)
+    run.record(result)
     return result
 
 
@@ -84,7 +84,7 @@ def run_checks_now(services: Services, name: str | None) -> Iterator[CheckResult
         raise UnknownNameError(f'There is no check "{name}". {suggestion(name, checks)}')
     with services.ledger() as ledger:
         services = with_deployed_types(services, Standings.read(ledger, services.project))
-    for node in [checks[name]] if name else sorted(checks.values(), key=lambda each: each.rank):
+    for node in [checks[name]] if name else sorted(checks.values(), key=lambda check: check.rank):
         with services.observer.working(f"running {node.name}"):
             result = run_check(services, node, token_hex(16))
         with services.ledger() as ledger:

@@ -1,4 +1,4 @@
-"""The runners of tasks: SQL, shell and webhook."""
+"""Runs a task: SQL, a shell command or a webhook."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 
 from dwa_core.errors import DwaError, TransientError
-from dwa_core.followups.turn import Turn
+from dwa_core.followups.recording import FollowUpRun
 from dwa_core.followups.webhooks import post_json
 from dwa_core.generate.statements import Statement
 from dwa_core.hosting.azure_names import is_hosted_in_azure
@@ -25,29 +25,30 @@ ALLOW_SHELL = "DWA_ALLOW_SHELL"
 KEPT_OUTPUT = 10_000
 
 
-def run_task(turn: Turn, failure: str | None) -> TaskRun:
-    task = turn.node.spec
+def run_task(run: FollowUpRun, failure: str | None) -> TaskRun:
+    """Run a task with its retries, and record how that went. With `failure`, only record that."""
+    task = run.node.spec
     assert isinstance(task, Task)
-    run = _Run(turn, task)
+    runner = _TaskRunner(run, task)
     while not failure:
         try:
-            return run.attempt()
+            return runner.attempt()
         except TransientError:
             raise  # The fence or the warehouse, and no fault of the task's.
         except DwaError as error:
-            run.fails()
-            if run.attempts > task.retries:
-                failure = safe_error(turn.services.project, error)
+            runner.note_failure()
+            if runner.attempts > task.retries:
+                failure = safe_error(run.services.project, error)
             else:
                 time.sleep(task.retry_delay.total_seconds())
-    result = run.result(failure)
-    turn.record(result)
+    result = runner.result(failure)
+    run.record(result)
     return result
 
 
-class _Run:
-    def __init__(self, turn: Turn, task: Task) -> None:
-        self._turn, self._task, self._project = turn, task, turn.services.project
+class _TaskRunner:
+    def __init__(self, run: FollowUpRun, task: Task) -> None:
+        self._run, self._task, self._project = run, task, run.services.project
         self.attempts, self._output = 0, ""
 
     def attempt(self) -> TaskRun:
@@ -55,29 +56,32 @@ class _Run:
         if self._task.runner == "sql":
             return self._sql()
         # The program may want to open the warehouse itself.
-        self._turn.services.warehouse.let_go()
-        self._shell() if self._task.runner == "shell" else self._webhook()
+        self._run.services.warehouse.let_go()
+        if self._task.runner == "shell":
+            self._shell()
+        else:
+            self._webhook()
         result = self.result()
-        self._turn.record(result)
+        self._run.record(result)
         return result
 
-    def fails(self) -> None:
-        """An engine that is sent all statements together does not say which of them failed."""
+    def note_failure(self) -> None:
+        """Note a failed attempt. An engine that is sent all statements together does not say which one failed."""
         if self._task.runner == "sql" and self._output.startswith("Ran "):
             self._output = "A statement did not succeed."
 
     def result(self, error: str | None = None) -> TaskRun:
         output = hidden(self._output, self._project.variables)[-KEPT_OUTPUT:].replace("\0", "")
-        return self._turn.task_run(output, error, self.attempts)
+        return self._run.task_run(output, error, self.attempts)
 
     def _sql(self) -> TaskRun:
-        """Commits together with its row in the ledger."""
+        """Run the task's statements, and commit them together with its row in the ledger."""
         try:
-            statements = task_statements(expanded(self._turn.node.command), self._project.settings.target.sql_dialect)
+            statements = task_statements(expanded(self._run.node.command), self._project.settings.target.sql_dialect)
         except ExpressionError as error:
             raise DwaError(f"with its variables filled in, {error.problem}") from None
         results: list[TaskRun] = []
-        with self._turn.services.ledger() as ledger:
+        with self._run.services.ledger() as ledger:
 
             def then_record() -> Iterator[str | Statement]:
                 for number, (statement, is_about_rows) in enumerate(statements, 1):
@@ -85,19 +89,19 @@ class _Run:
                     yield Statement(statement, "rows" if is_about_rows else "once")
                 self._output = f"Ran {len(statements)} statement{'s' * (len(statements) > 1)}."
                 results.append(self.result())
-                yield from self._turn.recording(results[0])
+                yield from self._run.recording(results[0])
 
             with ledger.session.limited(self._task.timeout):
-                ledger.commit(then_record(), self._turn.claim)
+                ledger.commit(then_record(), self._run.claim)
         return results[0]
 
     def _context(self) -> dict[str, str]:
         return {
             "task": self._task.name,
-            "runId": self._turn.run_id,
+            "runId": self._run.run_id,
             "attempt": str(self.attempts),
             "environment": self._project.environment or "",
-            "correlationId": self._turn.services.correlation_id or "",
+            "correlationId": self._run.services.correlation_id or "",
         }
 
     def _shell(self) -> None:
@@ -108,7 +112,7 @@ class _Run:
         environment["DWA_SCHEMA_PREFIX"] = self._project.settings.target.schema_prefix
         with TemporaryFile() as output:
             process = subprocess.Popen(
-                self._turn.node.command,
+                self._run.node.command,
                 shell=True,
                 cwd=self._project.folder,
                 env=environment,
@@ -131,16 +135,14 @@ class _Run:
 
     def _webhook(self) -> None:
         headers = {name: expanded(value) for name, value in self._task.headers.items()}
-        headers = {"Idempotency-Key": self._turn.run_id} | headers
-        status, self._output = post_json(
-            expanded(self._turn.node.command), self._context(), self._task.timeout, headers
-        )
+        headers = {"Idempotency-Key": self._run.run_id} | headers
+        status, self._output = post_json(expanded(self._run.node.command), self._context(), self._task.timeout, headers)
         if status >= 300:
             raise DwaError(f"the webhook answered {status}; its answer is in dwa.task_runs")
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
-    """With all that it has started, if it is still running."""
+    """Kill a process that is still running, with all that it has started."""
     if process.poll() is None:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()

@@ -11,7 +11,10 @@ _ANSWER_BYTES = 64_000
 
 
 def post_json(url: str, body: Any, timeout: timedelta, headers: Mapping[str, str] | None = None) -> tuple[int, str]:
-    """The status, and the start of the answer. A redirect is not followed, as it would take the headers along."""
+    """Post a body as JSON, and return the status and the start of the answer.
+
+    A redirect is not followed, as it would take the headers along.
+    """
     import requests
     from urllib3.exceptions import HTTPError
 

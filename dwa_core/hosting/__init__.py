@@ -1,1 +1,1 @@
-"""Where DWA runs: files, queues and locks."""
+"""Provides files, queues and locks, on one machine or in a cloud."""

@@ -1,4 +1,4 @@
-"""Clients for a storage account, from app settings as the Functions host reads them, and their errors."""
+"""Makes the clients of a storage account from app settings, as the Functions host does, and sorts their errors."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -21,11 +21,14 @@ T = TypeVar("T")
 
 # The SDK's own retries wait a minute in all. Messages are tried again anyway, and commands should fail soon.
 _RETRIES = {"retry_total": 3, "initial_backoff": 0, "increment_base": 2, "random_jitter_range": 1}
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class Account:
-    """`connection` is the name of a connection string, or the prefix of the settings of an identity."""
+    """This gives the blob and queue clients of one storage account.
+
+    `connection` is the name of a connection string, or the prefix of the settings of an identity.
+    """
 
     def __init__(self, connection: str) -> None:
         if not is_configured(connection):
@@ -84,7 +87,10 @@ def error_code(error: AzureError) -> str:
 
 @contextmanager
 def classified(place: str, role: str) -> Iterator[None]:
-    """The SDK's own messages may hold a signed address, so only their codes are passed on."""
+    """Turn the SDK's errors into DWA's, as transient or permanent.
+
+    The SDK's own messages may hold a signed address, so only their codes are passed on.
+    """
     try:
         yield
     except AzureError as error:
@@ -101,13 +107,16 @@ def classified(place: str, role: str) -> Iterator[None]:
             ) from None
         if status == 404:
             raise DwaError(f"There is no {place}. Create it, or correct its name.") from None
-        if status in _PASSING_STATUSES or not status or status < 400:
+        if status in _TRANSIENT_STATUSES or not status or status < 400:
             raise TransientError(f"Storage did not answer for {place} ({code}). Check that it is running.") from None
         raise DwaError(f"Storage refused a request on {place} ({code}).") from None
 
 
 def creating(create: Callable[[], object], action: Callable[[], T]) -> T:
-    """Makes a missing queue or container. In Azure the infrastructure has made them, so this needs no role there."""
+    """Run an action, and create its queue or container first if that turns out to be missing.
+
+    In Azure the infrastructure has made them, so this needs no role there.
+    """
     try:
         return action()
     except ResourceNotFoundError:

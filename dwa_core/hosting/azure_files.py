@@ -1,4 +1,4 @@
-"""Published files in Blob Storage or ADLS Gen2."""
+"""Lists, reads and writes published files in Blob Storage or ADLS Gen2."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -59,7 +59,7 @@ class BlobFiles:
 
 
 def _described(path: str, blob: BlobProperties) -> StoredFile | None:
-    """None for what is no data: a folder of ADLS, or a copy that has not ended well."""
+    """Describe a blob as a file. Return None for a folder of ADLS, a hidden name or an unfinished copy."""
     is_folder = path.endswith("/") or (blob.metadata or {}).get("hdi_isfolder") == "true"
     if is_folder or not is_listed(path) or blob.copy.status in ("pending", "aborted", "failed"):
         return None

@@ -1,4 +1,4 @@
-"""The names that the app shares with its infrastructure: queues, containers and app settings."""
+"""Defines the names that the app shares with its infrastructure: queues, containers and app settings."""
 
 import os
 import re
@@ -26,7 +26,7 @@ def is_configured(connection: str) -> bool:
 
 
 def is_hosted_in_azure() -> bool:
-    """Each plan sets some of these, and a local host none."""
+    """Return whether this runs in Azure. Each plan sets one of these settings, and a local host none."""
     return any(os.environ.get(name) for name in ("WEBSITE_SKU", "WEBSITE_SITE_NAME", "WEBSITE_INSTANCE_ID"))
 
 
@@ -35,13 +35,13 @@ def is_flex_consumption() -> bool:
 
 
 def has_sign_in() -> bool:
-    """Whether the platform's sign-in is on. The Functions host sets this from the site's configuration, on Flex too."""
+    """Return whether the platform's sign-in is on, as the Functions host tells it on every plan."""
     return os.environ.get("WEBSITE_AUTH_ENABLED", "").lower() == "true"
 
 
 @dataclass(frozen=True)
 class Names:
-    """Each environment has its own queues and containers, so several can share a storage account."""
+    """This names an environment's queues and containers, so that several can share a storage account."""
 
     environment: str | None
 

@@ -1,4 +1,4 @@
-"""What `dwa doctor --end-to-end` and the app share in storage: a probe's ticket, and its file.
+"""Keeps a probe's ticket and file, which `dwa doctor --end-to-end` and the app share in storage.
 
 The doctor makes the ticket and removes it. The app only adds to one that exists, so a late message leaves nothing.
 """
@@ -29,12 +29,14 @@ class Answer(BaseModel):
 
 
 class Ticket(BaseModel):
-    patience: int
+    """A ticket is the document in which the app answers each step of a probe."""
+
+    wait_seconds: int
     """The seconds that the doctor waits for each step. The probe's messages expire after as long."""
     published: str = ""
     """Where the app expects files."""
     answers: dict[str, Answer] = {}
-    """By step."""
+    """The app's answers so far, by the name of their step."""
 
 
 class Probe:
@@ -50,15 +52,15 @@ class Probe:
         return (cls(state, found[1]), bool(found[2])) if found else None
 
     @contextmanager
-    def opened(self, patience: int) -> Iterator[None]:
+    def opened(self, wait_seconds: int) -> Iterator[None]:
         try:
-            self._state.write(self.ticket_name, Ticket(patience=patience).model_dump_json().encode(), None)
+            self._state.write(self.ticket_name, Ticket(wait_seconds=wait_seconds).model_dump_json().encode(), None)
             yield
         finally:
             self._state.remove(self.ticket_name, ANY_VERSION)
 
     def ticket(self) -> Ticket | None:
-        """Return None once the doctor has finished."""
+        """Return the probe's ticket, or None once the doctor has finished."""
         return Ticket.model_validate_json(found[0]) if (found := self._state.read(self.ticket_name)) else None
 
     def answer(self, step: str, answer: Answer, published: str = "") -> bool:

@@ -1,4 +1,4 @@
-"""Storage queues. Messages are plain text, as `host.json` says."""
+"""Sends and receives messages through Storage queues, as plain text, which `host.json` asks for."""
 
 import math
 from collections import Counter
@@ -37,7 +37,7 @@ class StorageQueues:
         self.sent[queue] += 1
 
     def length(self, queue: str) -> int:
-        """About how many messages it holds, delayed ones and those at work included."""
+        """Return about how many messages a queue holds, including those that are delayed or being handled."""
         with self._classified(queue), suppress(ResourceNotFoundError):
             return self._client(queue).get_queue_properties().approximate_message_count or 0
         return 0
@@ -49,7 +49,7 @@ class StorageQueues:
 
     @contextmanager
     def claimed(self, queue: str, message: QueueMessage) -> Iterator[None]:
-        """Keeps the message from other workers, and deletes it unless the work raises."""
+        """Keep a message from other workers, and delete it unless the work raises."""
         client = self._client(queue)
 
         def extend() -> None:

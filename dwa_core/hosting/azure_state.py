@@ -1,4 +1,4 @@
-"""What instances share besides the warehouse: small documents and locks, as blobs of one container."""
+"""Keeps what instances share besides the warehouse, as blobs of one container: small documents and locks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -20,6 +20,8 @@ ANY_VERSION = "*"
 
 
 class Container:
+    """A container holds versioned documents, and serves as the `Shelf` and the `Locks` in Azure."""
+
     def __init__(self, account: Account, name: str) -> None:
         self.name = name
         self._client = account.blobs.get_container_client(name)
@@ -30,14 +32,17 @@ class Container:
         return None
 
     def read(self, name: str) -> tuple[bytes, str] | None:
-        """A document, and its version."""
+        """Return a document and its version, or None if there is none."""
         with self._classified(), suppress(ResourceNotFoundError):
             download = self._client.download_blob(name)
             return download.readall(), download.properties.etag
         return None
 
     def write(self, name: str, content: bytes, replacing: str | None = ANY_VERSION, **labels: str) -> str:
-        """Raises ConflictError unless the document has that version, or for None is absent. Gives the new one."""
+        """Write a document, and return its new version.
+
+        It raises ConflictError unless the stored one has the version `replacing`, or is absent where that is None.
+        """
         options = {"overwrite": replacing is not None, **_if_still(replacing or ANY_VERSION)}
         blob, metadata = self._client.get_blob_client(name), {key: quote(text) for key, text in labels.items()}
         with self._classified(), _conflict_as(ConflictError(name)):
@@ -64,19 +69,19 @@ class Container:
             self._client.delete_blob(f"shelf/{name}")
 
     def labels(self, prefix: str) -> Iterator[tuple[str, str, dict[str, str]]]:
-        """The name, version and labels of each document under a prefix."""
+        """Yield the name, version and labels of each document under a prefix."""
         with self._classified(), suppress(ResourceNotFoundError):
             for blob in self._client.list_blobs(prefix, ["metadata"]):
                 yield blob.name, blob.etag, {key: unquote(text) for key, text in (blob.metadata or {}).items()}
 
     def remove(self, name: str, version: str) -> None:
-        """Unless it has been written again."""
+        """Remove a document, unless it has been written again since this version."""
         with self._classified(), suppress(ResourceNotFoundError, ConflictError), _conflict_as(ConflictError(name)):
             self._client.delete_blob(name, **_if_still(version))
 
     @contextmanager
     def hold(self, names: Sequence[str]) -> Iterator[None]:
-        """Leases, which are renewed until the work ends, and run out by themselves after a crash."""
+        """Hold locks as leases, which are renewed until the work ends, and run out by themselves after a crash."""
         with ExitStack() as held:
             leases = []
             for name in sorted(names):
@@ -102,7 +107,10 @@ class Container:
 
 @contextmanager
 def repeatedly(seconds: float, *renewals: Callable[[], object]) -> Iterator[None]:
-    """Renews in the background. A renewal that fails only risks doing work twice, which the fence makes safe."""
+    """Call the renewals at intervals in the background, until the block ends.
+
+    One that fails only risks doing work twice, which the fence makes safe.
+    """
     done = Event()
 
     def renew() -> None:

@@ -1,4 +1,4 @@
-"""Event Grid's blob events, in its own schema or as CloudEvents, as plain or base64 text."""
+"""Parses Event Grid's blob events, in its own schema or as CloudEvents, from plain or base64 text."""
 
 import base64
 import json
@@ -19,7 +19,7 @@ class BlobEvent:
 
 
 def parse_events(body: str) -> list[BlobEvent]:
-    """The events that tell of finished files. Raises ValueError for what is no event."""
+    """Return the events that tell of finished files. It raises ValueError if the text is no event."""
     try:
         text = body if body.lstrip().startswith(("{", "[")) else base64.b64decode(body.strip(), validate=True)
         events = json.loads(text)

@@ -1,4 +1,4 @@
-"""The local disk, on which files are read. An instance in Azure has a small one that no one can free."""
+"""Manages the local disk, on which files are read. An instance in Azure has a small one that no one can free."""
 
 import errno
 import shutil
@@ -21,11 +21,11 @@ def room(folder: Path) -> int:
     if not is_flex_consumption():
         return free
     # The documented limit, in case the file system reports that of its machine.
-    return min(free, _FLEX_BYTES - sum(each.stat().st_size for each in folder.rglob("*") if each.is_file()))
+    return min(free, _FLEX_BYTES - sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()))
 
 
 def has_all_its_room(folder: Path) -> bool:
-    """Whether what does not fit now never will: the disk is an instance's in Azure, and little else is on it."""
+    """Return whether waiting cannot free more room: this is an instance in Azure, with a mostly empty disk."""
     size = shutil.disk_usage(folder).total
     return is_hosted_in_azure() and 2 * room(folder) > (min(size, _FLEX_BYTES) if is_flex_consumption() else size)
 
@@ -36,7 +36,7 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 class ProcessFolder:
-    """A temporary folder for as long as this object lives."""
+    """This keeps a temporary folder, and a lock that shows it to be in use, for as long as it lives."""
 
     def __init__(self) -> None:
         self._folder = TemporaryDirectory(prefix=_PREFIX)

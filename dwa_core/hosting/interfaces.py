@@ -1,4 +1,4 @@
-"""What the handlers need from the place where they run."""
+"""Defines what the handlers need from the place where they run."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from dwa_core.errors import DwaError
 
 CALLS_AT_ONCE = 8
-"""For many small calls to storage, which mostly wait."""
+"""How many small calls to storage run in parallel. They mostly wait."""
 PIECE_BYTES = 4 * 2**20
 
 
@@ -44,16 +44,16 @@ class ConflictError(DwaError):
 
 class Files(Protocol):
     def list(self, prefix: str = "") -> Iterator[StoredFile]:
-        """Each file whose path starts with the prefix, in any order. Hidden folders are left out."""
+        """Yield each file whose path starts with the prefix, in any order. Hidden folders are left out."""
 
     def stat(self, path: str) -> StoredFile | None: ...
 
     def read(self, file: StoredFile, start: int = 0) -> Iterator[bytes]:
-        """The bytes that belong to the file's ETag, in pieces. Raises FileChangedError or FileDeniedError."""
+        """Yield the bytes that belong to the file's ETag, in pieces, or raise FileChangedError or FileDeniedError."""
 
 
 class Landing(Files, Protocol):
-    """The published location, where DWA may also land files of its own."""
+    """This is the published location, where DWA may also land files of its own."""
 
     def write(self, path: str, local: Path) -> None:
         """Land a local file, which may be moved. It appears whole or not at all."""
@@ -61,11 +61,11 @@ class Landing(Files, Protocol):
 
 class Queues(Protocol):
     def send(self, queue: str, body: str, delay: float = 0) -> None:
-        """Messages may come more than once, out of order, or not at all."""
+        """Send a message. It may arrive more than once, out of order, or not at all."""
 
 
 class Shelf(Protocol):
-    """DWA's own storage, for files that only save work. Any of them may be lost."""
+    """A shelf is DWA's own cache of files that only save work. Any of them may be lost."""
 
     def fetch(self, name: str, copy: Path) -> bool:
         """Make a local copy, which is not to be changed. Return whether there is such a file."""
@@ -82,4 +82,4 @@ class Shelf(Protocol):
 
 class Locks(Protocol):
     def hold(self, names: Sequence[str]) -> AbstractContextManager[None]:
-        """Takes all of the locks, or raises BusyError at once. A lock may be lost without notice."""
+        """Take all of the locks, or raise BusyError at once. A lock may be lost without notice."""

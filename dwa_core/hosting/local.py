@@ -1,4 +1,4 @@
-"""The embedded default: a folder, queues in this process, and file locks."""
+"""Provides what DWA needs on one machine: a folder, queues in this process, and file locks."""
 
 import heapq
 import os
@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime, timedelta
 from hashlib import sha256
 from itertools import count
@@ -109,7 +109,7 @@ def _described(path: str, location: str | Path) -> StoredFile | None:
 
 
 def _is_being_written(location: str | Path) -> bool:
-    """Linux refuses a lease on a file that is open for writing. Where it cannot tell, the file counts as whole."""
+    """Return whether a process has the file open for writing. Only Linux can tell, by refusing a lease."""
     if sys.platform != "linux":
         return False
     import fcntl
@@ -129,9 +129,10 @@ class FolderShelf:
         self._folder = folder
 
     def fetch(self, name: str, copy: Path) -> bool:
-        if is_there := (self._folder / name).exists():
+        with suppress(FileNotFoundError):
             shutil.copyfile(self._folder / name, copy)
-        return is_there
+            return True
+        return False
 
     def keep(self, name: str, file: Path) -> None:
         (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -139,15 +140,15 @@ class FolderShelf:
         _rename_durably(file, self._folder / name)
 
     def names(self, prefix: str) -> list[str]:
-        names = (each.relative_to(self._folder).as_posix() for each in self._folder.rglob("*") if each.is_file())
-        return sorted(each for each in names if each.startswith(prefix))
+        names = (file.relative_to(self._folder).as_posix() for file in self._folder.rglob("*") if file.is_file())
+        return sorted(name for name in names if name.startswith(prefix))
 
     def discard(self, name: str) -> None:
         (self._folder / name).unlink(missing_ok=True)
 
 
 class MemoryQueues:
-    """Messages in the order in which they fall due. One that is already waiting is not queued again."""
+    """This queues messages in the order in which they fall due. One that is waiting is not queued again."""
 
     def __init__(self) -> None:
         self._due: list[tuple[float, int, str]] = []
@@ -162,7 +163,7 @@ class MemoryQueues:
                 heapq.heappush(self._due, (time.monotonic() + delay, next(self._numbers), body))
 
     def receive(self) -> str | None:
-        """The next message, once it is due; None when there is none."""
+        """Return the next message once it is due, or None if there is none."""
         with self._mutex:
             if not self._due:
                 return None
@@ -176,7 +177,7 @@ class MemoryQueues:
             return list(self._waiting)
 
     def receive_if(self, suits: Callable[[str], bool]) -> str | None:
-        """The next message, if it is due and suits."""
+        """Return the next message if it is due and suits, and None otherwise."""
         with self._mutex:
             if not self._due or self._due[0][0] > time.monotonic() or not suits(self._due[0][2]):
                 return None

@@ -1,4 +1,4 @@
-"""Published files in S3. boto3 finds the credentials and the endpoint in its usual settings."""
+"""Lists, reads and writes published files in S3. boto3 finds credentials and the endpoint as usual."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,7 +34,7 @@ class S3Files:
                     yield _described(path, entry["LastModified"], entry["ETag"], entry["Size"])
 
     def stat(self, path: str) -> StoredFile | None:
-        """By listing, as a key sorts before all others that start with it."""
+        """Describe one file. It is the first that is listed, as a key sorts before all others that start with it."""
         return file if (file := next(self.list(path), None)) and file.path == path else None
 
     def read(self, file: StoredFile, start: int = 0) -> Iterator[bytes]:

@@ -1,1 +1,1 @@
-"""A file becomes typed Published rows. This is the only place that parses values, for every target."""
+"""Turns a file into typed Published rows. This is the only place that parses values, for every target."""

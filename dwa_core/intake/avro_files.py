@@ -1,4 +1,4 @@
-"""Avro container files, through fastavro. Their records become JSON Lines, which DuckDB takes from there."""
+"""Reads Avro container files through fastavro. Their records become JSON Lines, which DuckDB reads."""
 
 import json
 from collections.abc import Callable, Collection
@@ -20,7 +20,7 @@ from dwa_core.project.spec.source import Source
 
 
 def avro_records(engine: DuckDBPyConnection, path: Path, source: Source) -> Records:
-    containers = {loose(each.steps[0]) for each in source.fields if len(each.steps) > 1}
+    containers = {loose(field.steps[0]) for field in source.fields if len(field.steps) > 1}
     return converted_records(engine, as_json_lines(path, containers), source)
 
 
@@ -41,7 +41,7 @@ def _convert(path: Path, lines: Path, containers: Collection[str]) -> None:
         schema: Any = reader.writer_schema
         if not isinstance(schema, dict) or schema["type"] != "record":
             raise UnreadableError("its schema is no record. Write records with named fields.")
-        bodies = [each["name"] for each in schema["fields"] if loose(each["name"]) in containers]
+        bodies = [field["name"] for field in schema["fields"] if loose(field["name"]) in containers]
         shorten = _float_shortener(schema, {}) if '"float"' in json.dumps(schema) else None
         record: Any
         for count, record in enumerate(reader):
@@ -73,20 +73,21 @@ def _keep_times_out_of_range() -> None:
 
 
 def _plain(value: object) -> str:
+    """Return the text for a value that JSON has no type for, such as bytes or a decimal."""
     if isinstance(value, bytes):
         with suppress(UnicodeDecodeError):
             if b"\0" not in value:
                 return value.decode()
         # As bytes from Parquet are shown.
-        return "".join(chr(each) if 32 <= each < 127 and each not in b"\\'\"" else f"\\x{each:02X}" for each in value)
+        return "".join(chr(byte) if 32 <= byte < 127 and byte not in b"\\'\"" else f"\\x{byte:02X}" for byte in value)
     return f"{OWN_NUMBER}{value:f}" if isinstance(value, Decimal) else str(value)
 
 
 def _float_shortener(schema: Any, named: dict[str, Callable[[Any], Any]]) -> Callable[[Any], Any]:
     """Return a function that gives the 32-bit floats in a value their shortest form, so that 0.1 stays 0.1."""
     if isinstance(schema, list):
-        branches = [_float_shortener(each, named) for each in schema if each != "float" or "double" not in schema]
-        return lambda value: next((new for each in branches if (new := each(value)) is not value), value)
+        branches = [_float_shortener(branch, named) for branch in schema if branch != "float" or "double" not in schema]
+        return lambda value: next((new for shorten in branches if (new := shorten(value)) is not value), value)
     kind = schema if isinstance(schema, str) else schema["type"]
     if kind == "float":
         return lambda value: _shortest(value) if isinstance(value, float) else value
@@ -95,11 +96,11 @@ def _float_shortener(schema: Any, named: dict[str, Callable[[Any], Any]]) -> Cal
         return lambda value: list(map(item, value)) if isinstance(value, list) else value
     if kind == "map":
         item = _float_shortener(schema["values"], named)
-        return lambda value: {key: item(each) for key, each in value.items()} if isinstance(value, dict) else value
+        return lambda value: {key: item(entry) for key, entry in value.items()} if isinstance(value, dict) else value
     if kind == "record":
-        fields = {each["name"]: _float_shortener(each["type"], named) for each in schema["fields"]}
+        fields = {field["name"]: _float_shortener(field["type"], named) for field in schema["fields"]}
         named[schema["name"]] = lambda value: (
-            {key: fields[key](each) for key, each in value.items()}
+            {key: fields[key](entry) for key, entry in value.items()}
             if isinstance(value, dict) and value.keys() == fields.keys()
             else value
         )

@@ -1,4 +1,4 @@
-"""Which type is safe for each column of sample files, and how its values are written."""
+"""Infers which type is safe for each column of sample files, and how its values are written."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -23,12 +23,14 @@ _LAST_CODE_WORDS = {"code", "sku", "ean", "upc", "gtin", "isbn", "imei"}
 _OUTLINE_WORDS = {"version", "release", "section", "chapter"}
 _WIDEST = DataType(Kind.DECIMAL, 38, 18)
 _PAIRS = [("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("on", "off")]
-_CLOCKS = ["", *(f" {each}" for each in ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"))]
+_CLOCKS = ["", *(f" {clock}" for clock in ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"))]
 _FIRST_VALUES = 50
 
 
 @dataclass
 class Profiled:
+    """This is what the samples show of one field."""
+
     steps: Steps
     leaf: Leaf = field(default_factory=Leaf)
     envelope: int = 0
@@ -41,7 +43,7 @@ class Profiled:
     is_filled: bool = False
     has_emails: bool = False
     has_doubtful_values: bool = False
-    """Dates or numbers that can be read in two ways."""
+    """It has dates or numbers that can be read in two ways."""
 
     @property
     def name(self) -> str:
@@ -79,23 +81,23 @@ def describe(engine: DuckDBPyConnection, rows: str, fields: Sequence[Profiled], 
     columns = _Columns(engine, rows, fields)
     tests = f"count(*) = count(v), count(v) > 0, bool_and({spelled('v', '[^@ ]+@[^@ ]+[.][^@ ]+')})"
     open_fields = []
-    for each, (is_filled, has_values, has_emails) in columns.measured(fields, tests, "true"):
-        each.is_filled, each.has_emails, each.data_type = is_filled, bool(has_emails), each.leaf.data_type
-        open_fields += [each] if has_values and each.leaf.origin != "typed" else []
-    texts = [each for each in open_fields if each.leaf.origin != "number"]
-    numeric = columns.having([each for each in open_fields if each.leaf.origin != "string"], _looks_numeric("v"))
+    for column, (is_filled, has_values, has_emails) in columns.measured(fields, tests, "true"):
+        column.is_filled, column.has_emails, column.data_type = is_filled, bool(has_emails), column.leaf.data_type
+        open_fields += [column] if has_values and column.leaf.origin != "typed" else []
+    texts = [column for column in open_fields if column.leaf.origin != "number"]
+    numeric = columns.having([column for column in open_fields if column.leaf.origin != "string"], _looks_numeric("v"))
     _describe_numbers(columns, numeric, delimiter)
-    _describe_booleans(columns, [each for each in texts if each.leaf.origin != "string"])
+    _describe_booleans(columns, [column for column in texts if column.leaf.origin != "string"])
     dated = columns.having(texts, r"regexp_matches(v, '\d') AND regexp_matches(v, '\D') AND len(v) < 50")
-    _describe_moments(columns, [each for each in dated if each.data_type == "Varchar"])
+    _describe_moments(columns, [column for column in dated if column.data_type == "Varchar"])
 
 
 class _Columns:
-    """The distinct values of all columns in one table, so that a question about any number of them is one query."""
+    """This keeps the distinct values of all columns in one table, so that one query asks about them all."""
 
     def __init__(self, engine: DuckDBPyConnection, rows: str, fields: Sequence[Profiled]) -> None:
-        self._engine, self._numbers = engine, {each.key: number for number, each in enumerate(fields)}
-        values = ", ".join(f"{each.column}::VARCHAR" for each in fields)
+        self._engine, self._numbers = engine, {column.key: number for number, column in enumerate(fields)}
+        values = ", ".join(f"{column.column}::VARCHAR" for column in fields)
         engine.execute(f"""CREATE OR REPLACE TEMP TABLE texts AS SELECT DISTINCT f, nullif(trim(v), '') AS v
             FROM (SELECT unnest(range({len(fields)})) AS f, unnest([{values}]) AS v FROM {rows})""")
         engine.execute(f"""CREATE OR REPLACE TEMP TABLE first_texts AS
@@ -104,50 +106,54 @@ class _Columns:
     def measured(
         self, fields: Iterable[Profiled], measures: str, where: str = "v IS NOT NULL", table: str = "texts"
     ) -> list[tuple[Profiled, list[Any]]]:
-        if not (wanted := {self._numbers[each.key]: each for each in fields}):
+        """Return each field with the values of some aggregates over its distinct texts, which are called `v`."""
+        if not (wanted := {self._numbers[column.key]: column for column in fields}):
             return []
         rows = self._engine.execute(f"""SELECT f, {measures} FROM {table}
             WHERE f IN (SELECT unnest({list(wanted)})) AND {where} GROUP BY f ORDER BY f""").fetchall()
         return [(wanted[number], values) for number, *values in rows]
 
     def having(self, fields: list[Profiled], test: str) -> list[Profiled]:
-        """Return those whose values all pass a test. A few values rule most columns out."""
+        """Return the fields whose values all pass a test. A few values rule most columns out."""
         for table in ("first_texts", "texts"):
             found = self.measured(fields, f"bool_and(coalesce({test}, false))", table=table)
-            fields = [each for each, (passes,) in found if passes]
+            fields = [column for column, (passes,) in found if passes]
         return fields
 
 
 def _looks_numeric(value: str) -> str:
-    """A plus, a leading zero, or an E between digits alone belong to a code, which a number would change."""
+    """Return SQL that says whether a text looks like a number, and not like a code.
+
+    A plus, a leading zero, or an E between digits alone belong to a code, which a number would change.
+    """
     is_code = rf"regexp_matches({value}, '^(\+|-?0\d|\d+[eE]\d+$|\d+\.$)')"
     return rf"NOT {is_code} AND regexp_matches({value}, '^[-(\x{{2212}}]?[.,]?\d')"
 
 
 def _describe_numbers(columns: _Columns, fields: list[Profiled], delimiter: str) -> None:
-    whole = {each.key for each in columns.having(fields, spelled("v", r"-?\d+"))}
-    fitting = {each.key for each in columns.having(fields, "TRY_CAST(v AS BIGINT) IS NOT NULL")}
+    whole = {column.key for column in columns.having(fields, spelled("v", r"-?\d+"))}
+    fitting = {column.key for column in columns.having(fields, "TRY_CAST(v AS BIGINT) IS NOT NULL")}
     marked = []
-    for each in fields:
-        name = words(each.name)
-        is_code = bool(_LAST_CODE_WORDS & set(name[-1:])) and each.leaf.origin != "number"
-        if each.key in whole:
-            each.data_type = (
-                "Integer" if each.key in fitting and not (is_code or _CODE_WORDS & set(name)) else "Varchar"
+    for column in fields:
+        name = words(column.name)
+        is_code = bool(_LAST_CODE_WORDS & set(name[-1:])) and column.leaf.origin != "number"
+        if column.key in whole:
+            column.data_type = (
+                "Integer" if column.key in fitting and not (is_code or _CODE_WORDS & set(name)) else "Varchar"
             )
-        elif each.leaf.origin == "number" or not (is_code or _OUTLINE_WORDS & set(name[-1:])):
-            marked.append(each)
+        elif column.leaf.origin == "number" or not (is_code or _OUTLINE_WORDS & set(name[-1:])):
+            marked.append(column)
     readings = {mark: _sizes(columns, marked, mark) for mark in ".,"}
     commas = f"bool_or(contains(v, ',')), bool_and({spelled('v', r'[^,]*(,[0-9]{2})?')})"
-    for each, (has_comma, has_cents) in columns.measured(marked, commas):
-        marks = [mark for mark in ".," if each.key in readings[mark]]
-        is_own = each.leaf.origin == "number" or (each.leaf.origin == "cell" and not has_comma)
+    for column, (has_comma, has_cents) in columns.measured(marked, commas):
+        marks = [mark for mark in ".," if column.key in readings[mark]]
+        is_own = column.leaf.origin == "number" or (column.leaf.origin == "cell" and not has_comma)
         if is_own or (delimiter == "," and not has_comma):
             marks = [mark for mark in marks if mark == "."]
         # Where commas are between the cells, "2,4" is as likely a list.
-        each.has_doubtful_values = len(marks) > 1 or (marks == [","] and delimiter == "," and not has_cents)
-        if marks and not each.has_doubtful_values:
-            each.mark, each.data_type = None if is_own else marks[0], readings[marks[0]][each.key]
+        column.has_doubtful_values = len(marks) > 1 or (marks == [","] and delimiter == "," and not has_cents)
+        if marks and not column.has_doubtful_values:
+            column.mark, column.data_type = None if is_own else marks[0], readings[marks[0]][column.key]
 
 
 def _sizes(columns: _Columns, fields: list[Profiled], mark: str) -> dict[str, str]:
@@ -156,21 +162,21 @@ def _sizes(columns: _Columns, fields: list[Profiled], mark: str) -> dict[str, st
     measures = f"""count(*) = count(n), bool_or(contains(v, '{mark}')),
         max(length(rtrim(split_part(n, '.', 2), '0'))), max(strpos(n, '.'))"""
     table, sizes = f"(SELECT f, v, ({typed})::VARCHAR AS n FROM texts)", {}
-    for each, (is_valid, has_mark, scale, digits) in columns.measured(fields, measures, table=table):
+    for column, (is_valid, has_mark, scale, digits) in columns.measured(fields, measures, table=table):
         if is_valid and not (has_mark or scale) and digits < 19:
-            sizes[each.key] = "Integer"
+            sizes[column.key] = "Integer"
         elif is_valid:
-            sizes[each.key] = f"Decimal({18 if digits + max(scale, 2) <= 15 else 38},{max(scale, 2)})"
+            sizes[column.key] = f"Decimal({18 if digits + max(scale, 2) <= 15 else 38},{max(scale, 2)})"
     return sizes
 
 
 def _describe_booleans(columns: _Columns, fields: list[Profiled]) -> None:
-    """One word alone may be a code, as NO is Norway's."""
-    for each, (seen,) in columns.measured(fields, "min(DISTINCT lower(v), 3)", table="first_texts"):
+    """Mark the fields that hold a pair such as yes and no. One word alone may be a code, as NO is Norway's."""
+    for column, (seen,) in columns.measured(fields, "min(DISTINCT lower(v), 3)", table="first_texts"):
         pair = next((pair for pair in _PAIRS if set(seen) <= set(pair)), None)
         is_known = pair and (len(seen) == 2 or pair == _PAIRS[0] or seen == ["yes"])
-        if is_known and columns.having([each], f"lower(v) IN {pair}"):
-            each.data_type = "Boolean"
+        if is_known and columns.having([column], f"lower(v) IN {pair}"):
+            column.data_type = "Boolean"
 
 
 def _describe_moments(columns: _Columns, fields: list[Profiled]) -> None:
@@ -178,22 +184,25 @@ def _describe_moments(columns: _Columns, fields: list[Profiled]) -> None:
     for kind in (Kind.DATE, Kind.TIMESTAMP, Kind.TIME):
         for order in (None,) if kind is Kind.TIME else (None, "dm", "md"):
             typed = f"coalesce({moments.iso('v', kind, clock)}, {moments.moment('v', kind, clock, order)})"
-            fitting = columns.having([each for each in fields if each.data_type == "Varchar"], f"{typed} IS NOT NULL")
-            shown = ", ".join(f"bool_or({moments.shows_order('v', each)})" for each in ("dm", "md"))
-            for each, (is_day_first, is_month_first, example) in columns.measured(fitting, f"{shown}, max(v)"):
-                each.has_doubtful_values = bool(order) and is_day_first == is_month_first
-                if not each.has_doubtful_values and not (is_day_first and is_month_first):
-                    each.data_type = kind.value
+            fitting = columns.having(
+                [column for column in fields if column.data_type == "Varchar"], f"{typed} IS NOT NULL"
+            )
+            shown = ", ".join(f"bool_or({moments.shows_order('v', candidate)})" for candidate in ("dm", "md"))
+            for column, (is_day_first, is_month_first, example) in columns.measured(fitting, f"{shown}, max(v)"):
+                column.has_doubtful_values = bool(order) and is_day_first == is_month_first
+                if not column.has_doubtful_values and not (is_day_first and is_month_first):
+                    column.data_type = kind.value
                     if is_day_first or is_month_first:
-                        each.parse_as = _parse_as(columns, each, "%d{0}%m" if is_day_first else "%m{0}%d", example)
+                        column.parse_as = _parse_as(columns, column, "%d{0}%m" if is_day_first else "%m{0}%d", example)
 
 
 def _parse_as(columns: _Columns, found: Profiled, order: str, example: str) -> str | None:
     """Return the one format of a column's dates, so that a later file need not show their order again."""
-    gap = next(iter(re.findall(r"[-/.]", example)))
-    for each in (f"{order}{{0}}%Y{clock}".format(gap) for clock in _CLOCKS):
+    if not (gap := re.search(r"[-/.]", example)):
+        return None  # Some of its dates are written in another way, such as `Mar 3 2026`.
+    for pattern in (f"{order}{{0}}%Y{clock}".format(gap[0]) for clock in _CLOCKS):
         # A spreadsheet's own dates are in the standard form.
         is_own = f" OR {spelled('v', '[0-9]{4}-.*')}" if found.leaf.origin != "text" else ""
-        if columns.having([found], f"try_strptime(v, {text(each)}) IS NOT NULL{is_own}"):
-            return each
+        if columns.having([found], f"try_strptime(v, {text(pattern)}) IS NOT NULL{is_own}"):
+            return pattern
     return None

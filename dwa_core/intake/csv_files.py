@@ -1,4 +1,4 @@
-"""CSV. The contract names the columns, so it finds the header and the separator: nothing is sniffed."""
+"""Reads CSV. The declared fields find the header and the separator, so nothing is sniffed."""
 
 import re
 from collections import Counter
@@ -51,7 +51,7 @@ class QuotingError(UnreadableError):
 
 
 def csv_records(engine: DuckDBPyConnection, path: Path, source: Source, stream: Stream | None = None) -> Records:
-    """With a `stream`, the path has only the start of the file."""
+    """Return the records of a CSV file. With a `stream`, the path has only the start of the file."""
     spec, rows = source.format, first_rows(path, source.format)
     if spec.header:
         first = find_header(source.fields, rows)
@@ -86,9 +86,11 @@ def csv_records(engine: DuckDBPyConnection, path: Path, source: Source, stream: 
 
 @dataclass(frozen=True)
 class _Table:
+    """This reads the rows below a header, in one of three ways: quick, careful or streamed."""
+
     engine: DuckDBPyConnection
     path: Path
-    """In UTF-8, from its first row on."""
+    """The file in UTF-8, from its first row on."""
     source: Source
     first: Line
     padded_width: int
@@ -107,11 +109,11 @@ class _Table:
         spec, columns, quote = self.source.format, self._columns, text(self.source.format.quote)
         # No cell is NULL to DuckDB, as it would pass over such a cell at the end of a row that is too long.
         relation = f"""(FROM (
-            SELECT {", ".join(f"nullif({each}, '') AS {each}" for each in columns)}
+            SELECT {", ".join(f"nullif({column}, '') AS {column}" for column in columns)}
             FROM read_csv({text(self.path)}, auto_detect = false, header = {spec.header}, strict_mode = true,
                 delim = {text(self.first.way)}, quote = {quote}, escape = {quote}, nullstr = chr(10),
                 allow_quoted_nulls = false, max_line_size = {MAX_RECORD_BYTES}, buffer_size = {_BUFFER_BYTES},
-                columns = {{{", ".join(f"{each}: 'VARCHAR'" for each in columns)}}}, hive_partitioning = false)
+                columns = {{{", ".join(f"{column}: 'VARCHAR'" for column in columns)}}}, hive_partitioning = false)
             ) WHERE {self._rows.is_plain})"""
         # They are counted while DuckDB reads. It would join `"5" "6"` into one value, and drop the quotes.
         pool, mark = ThreadPoolExecutor(1), re.escape(spec.quote or "\0")
@@ -133,6 +135,7 @@ class _Table:
         return Records(relation, cells, found.ignored, lines_skipped=skipped, adds_up=adds_up, retry=retry)
 
     def careful(self, found: Records) -> Records:
+        """Read with DWA's own splitter, which keeps a damaged row in its place and says what is wrong with it."""
         with lines.opened(self.path, Format()) as file:
             return self._of_cells(found, as_relation(self.engine, self._batches(file), self._columns, self.path))
 
@@ -152,11 +155,11 @@ class _Table:
         for records in Splitter(spec, self.first.way, _marked_escape(spec)).batches(file):
             whole = "".join(records)
             is_sound = not any(mark in whole for mark in _FAULTS)
-            fitted = [each + CELL if is_sound and each.count(CELL) == gaps else "" for each in records]
+            fitted = [record + CELL if is_sound and record.count(CELL) == gaps else "" for record in records]
             if "" in fitted:
-                starts = accumulate((height(each, spec) for each in records), initial=line)
+                starts = accumulate((height(record, spec) for record in records), initial=line)
                 numbered = enumerate(zip(fitted, records, starts, strict=False), row)
-                fitted = [done or self._fitted(each, start, number) for number, (done, each, start) in numbered]
+                fitted = [done or self._fitted(record, start, number) for number, (done, record, start) in numbered]
             line += len(records) + height(whole, spec) - 1
             yield fitted[is_header:]
             row, is_header = row + len(records), is_header and not records
@@ -178,12 +181,12 @@ class _Table:
 
 def _marked_escape(spec: Format) -> str | None:
     """Return the escape character, if only its doubling tells a text from a marker for NULL."""
-    is_in_marker = spec.escape and any(spec.escape in each for each in spec.null_values)
+    is_in_marker = spec.escape and any(spec.escape in marker for marker in spec.null_values)
     return spec.escape if is_in_marker and not spec.quote else None
 
 
 def _check_splitting(record: str, place: str) -> None:
-    """Hold the file, as it is in doubt where its records end from here on."""
+    """Hold the file if a record could not be split, as it is then in doubt where the later ones end."""
     for mark, fault in _FAULTS.items():
         if mark in record:
             raise QuotingError(f"{place}: {fault}")
@@ -203,7 +206,7 @@ def _usual_record(rows: list[Line], source: Source) -> Line:
     for way in dict.fromkeys(row.way for row in rows):
         own = [row for row in rows if row.way == way]
         widths = Counter(len(row.cells) for row in own)
-        width = max(widths, key=lambda each: (widths[each], each == wanted))
+        width = max(widths, key=lambda count: (widths[count], count == wanted))
         usual.append(Line(way, own[0].number, [""] * width))
     empty = Line(",", source.format.skip_rows, [""] * wanted)
     return max(usual, key=lambda row: (len(row.cells) == wanted, len(row.cells)), default=empty)
@@ -214,9 +217,11 @@ def first_rows(path: Path, spec: Format) -> list[Line]:
     with lines.opened(path, spec, errors="replace") as file:
         named = _SEPARATOR_LINE.match(file.read(1000))
     given = spec.delimiter or (named and named[1])
-    delimiters = [given] if given else [each for each in _DELIMITERS if each not in (spec.quote, spec.escape)]
+    delimiters = (
+        [given] if given else [delimiter for delimiter in _DELIMITERS if delimiter not in (spec.quote, spec.escape)]
+    )
     skip = max(spec.skip_rows, bool(named))
-    return [row for each in delimiters for row in islice(_rows(path, spec, each, skip), HEADER_SEARCH_ROWS)]
+    return [row for delimiter in delimiters for row in islice(_rows(path, spec, delimiter, skip), HEADER_SEARCH_ROWS)]
 
 
 def _rows(path: Path, spec: Format, delimiter: str, number: int) -> Iterator[Line]:

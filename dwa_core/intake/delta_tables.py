@@ -1,4 +1,4 @@
-"""One version of a Delta table as a Parquet file, through the `deltalake` package."""
+"""Writes one version of a Delta table as a Parquet file, through the `deltalake` package."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -18,10 +18,10 @@ _LOG_FILE = re.compile(rf"{DELTA_LOG}/(\d{{20}})\.(json|checkpoint.*)")
 
 
 class DeltaTable:
-    """Copies what each version needs into a local folder, where later versions find most of it."""
+    """This copies what each version needs into a local folder, where later versions find most of it."""
 
     def __init__(self, paths: Collection[str], fetch: Callable[[str, Path], None], mirror: Path) -> None:
-        """`paths` are those of the files in the table's folder, and `fetch` copies one of them."""
+        """Take the paths of the files in the table's folder, and a function that copies one of them."""
         self._paths, self._fetch, self._mirror = set(paths), fetch, mirror
         self._log = {path: (int(found[1]), found[2]) for path in paths if (found := _LOG_FILE.fullmatch(path))}
 
@@ -30,7 +30,7 @@ class DeltaTable:
         return max((version for version, _ in self._log.values()), default=0)
 
     def has_rows_of(self, version: int) -> bool:
-        """Whether the log and the data of a version are still there, as VACUUM removes those of old ones."""
+        """Return whether the log and the data of a version are still there, as VACUUM removes those of old ones."""
         try:
             return self._data_files(version) <= self._paths
         except UnreadableError:
@@ -45,7 +45,7 @@ class DeltaTable:
             raise UnreadableError(
                 f"version {version} needs {gone[0]}, which is not in its folder. Restore it, or retract."
             )
-        for path in (*needed, *(each for each in self._paths if re.search(r"deletion_vector_[^/]+\.bin$", each))):
+        for path in (*needed, *(name for name in self._paths if re.search(r"deletion_vector_[^/]+\.bin$", name))):
             self._copy(path)
         from deltalake import QueryBuilder
 
@@ -68,7 +68,7 @@ class DeltaTable:
             import deltalake
         except ImportError:
             raise DwaError('Reading a Delta table needs an extra: pip install ".[delta]" in DWA\'s folder.') from None
-        earlier = {path: each for path, each in self._log.items() if each[0] <= version}
+        earlier = {path: entry for path, entry in self._log.items() if entry[0] <= version}
         start = max((number for number, kind in earlier.values() if kind != "json"), default=0)
         for path in (path for path, (number, _) in earlier.items() if number >= start):
             self._copy(path)
@@ -84,7 +84,7 @@ class DeltaTable:
 
 @contextmanager
 def _explained(version: int) -> Iterator[None]:
-    """The library raises many kinds of error, whose messages may quote the data."""
+    """Turn the library's errors, whose messages may quote the data, into a reason to hold the file."""
     try:
         yield
     except (KeyboardInterrupt, SystemExit, MemoryError):

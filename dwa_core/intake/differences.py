@@ -27,7 +27,7 @@ class Difference:
 
 
 class Hashes:
-    """The typed rows of one file, which are hashed in order to be compared.
+    """This hashes the typed rows of one file, to compare them with those of an earlier one.
 
     An index is Parquet, with each row's two hashes and the content and row at which it is stored.
     """
@@ -36,7 +36,7 @@ class Hashes:
         self, engine: duckdb.DuckDBPyConnection, level: Level, rows: Path, count: int, content_id: int
     ) -> None:
         self._engine, self._rows, self._count, self._id = engine, rows, count, content_id
-        kinds = {f"f{number}": each.type for number, each in enumerate(level.layout.values())}
+        kinds = {f"f{number}": column.type for number, column in enumerate(level.layout.values())}
         schema = ", ".join(
             f"{text(name)}: {{name: '{alias}', type: '{'BIGINT' if kind.kind is Kind.INTEGER else kind}', "
             "default_value: NULL}"
@@ -58,7 +58,7 @@ class Hashes:
         self._write_index(f"({rows})", index, label, is_whole=True)
 
     def resembles(self, index: Path) -> bool:
-        """Whether many of a few rows from the middle are in the index, and in the same order."""
+        """Return whether many of a few rows from the middle are in the index, and in the same order."""
         count, runs = self._one(f"""
             SELECT count(*), count(DISTINCT (origin_id, {_BLOCK}, dwa_row - coalesce(origin_row, 0))) FROM (
                 SELECT DISTINCT ON (dwa_row) *

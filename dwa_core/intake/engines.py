@@ -1,4 +1,4 @@
-"""The in-memory DuckDB that reads files.
+"""Provides the in-memory DuckDB that reads files.
 
 Starting one takes longer than reading a small file does, so one that has had little to do waits for the next reader.
 """
@@ -16,7 +16,7 @@ _idle: list[duckdb.DuckDBPyConnection] = []
 
 
 class Engine:
-    """A database for one reader at a time. The temporary tables of its `connection` go when it is closed."""
+    """This is a database for one reader at a time. Its `connection`'s temporary tables go when it is closed."""
 
     def __init__(self, spill: Path) -> None:
         self._database = _taken()

@@ -1,4 +1,4 @@
-"""Excel workbooks: which sheet has the records, and which of its rows they are."""
+"""Reads Excel workbooks: finds the sheet that has the records, and which of its rows they are."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -40,7 +40,7 @@ def excel_records(engine: DuckDBPyConnection, path: Path, source: Source) -> Rec
         check_titles(source.fields, first, rows)
     if positions:
         _check_other_sheets(source, first, rows)
-    numeric = {positions[each.key] for each in source.fields if each.key in positions and each.is_numeric}
+    numeric = {positions[field.key] for field in source.fields if field.key in positions and field.is_numeric}
     stored = path.with_name(f"{path.name}.cells").absolute()
     wanted = workbooks.Wanted(first.way, start, set(positions.values()), numeric, spec)
     cells, trailer = isolated(workbooks.TOO_LARGE, workbooks.store_sheet, path, wanted, stored)
@@ -71,7 +71,7 @@ def sheets_with_tables(rows: list[Line]) -> list[str]:
 
 
 def _continues(source: Source, first: Line, row: Line) -> bool:
-    """Whether a row of another sheet could be a record of the table that starts with `first`."""
+    """Return whether a row of another sheet could be a record of the table that starts with `first`."""
     named = len(match_columns(spellings_of(source.fields), row.cells))
     if 2 * named > len(row.filled) or (source.format.header and row.filled == first.filled):
         return False

@@ -14,9 +14,11 @@ _DBT = ("dbt_valid_from", "dbt_valid_to", "dbt_scd_id", "dbt_updated_at", "dbt_i
 
 @dataclass(frozen=True)
 class Feed:
+    """This describes the columns that a change data capture tool, or dbt, has added to the records."""
+
     tool: Literal["Debezium", "DMS", "SQL Server", "dbt"]
     fields: dict[str, Profiled]
-    """The tool's own, which say what happened, by their names in lower case."""
+    """The tool's own fields, which say what happened, by their names in lower case."""
     order: list[Profiled] = field(default_factory=list)
     """Those of them that put the events in order."""
     envelope: Steps = ()
@@ -29,15 +31,15 @@ def debezium_feed(shape: Shape, envelope: Steps) -> Feed:
     ]
     time = Profiled((*envelope, "source", "ts_ms"), data_type="Timestamp", parse_as="epochMillis")
     fields = [Profiled((*envelope, "op")), time, *order]
-    return Feed("Debezium", {each.name: each for each in fields}, order, envelope)
+    return Feed("Debezium", {column.name: column for column in fields}, order, envelope)
 
 
 def flat_feed(fields: list[Profiled], holds: Callable[[str], bool]) -> Feed | None:
     """Return the feed whose columns are among the fields, if any. `holds` tests a predicate on all rows."""
-    named = {each.name.lower(): each for each in fields if len(each.steps) == 1}
+    named = {column.name.lower(): column for column in fields if len(column.steps) == 1}
     feed = None
     if {"__$operation", "__$start_lsn"} <= named.keys():
-        own = {name: each for name, each in named.items() if name.startswith("__$")}
+        own = {name: column for name, column in named.items() if name.startswith("__$")}
         feed = Feed("SQL Server", own, [own[name] for name in _SQL_SERVER_ORDER if name in own])
     elif named.keys() >= set(_DBT[:2]) and named[_DBT[0]].data_type in ("Date", "Timestamp"):
         feed = Feed("dbt", {name: named[name] for name in _DBT if name in named})

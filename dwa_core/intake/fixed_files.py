@@ -1,4 +1,4 @@
-"""Text whose fields have fixed widths, in characters."""
+"""Reads text whose fields have fixed widths, in characters."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -19,7 +19,7 @@ _PIECE_CHARACTERS = 2**20
 def fixed_records(engine: DuckDBPyConnection, path: Path, source: Source) -> Records:
     if not path.stat().st_size:
         raise UnreadableError("it is empty. A file with no rows needs a line break, or a marker (completeWhen).")
-    widths = [each.width or 0 for each in source.fields]
+    widths = [field.width or 0 for field in source.fields]
     starts, total = list(accumulate(widths, initial=0)), sum(widths)
     table = _Lines(path, source, starts)
     stored = as_relation(engine, table.batches(), ["line"], path)
@@ -28,7 +28,7 @@ def fixed_records(engine: DuckDBPyConnection, path: Path, source: Source) -> Rec
         FROM {stored}""").fetchall()
     # Some writers leave out the spaces at the end of each line. A number or a date that ends early may have been cut.
     spans = zip(source.fields, starts, starts[1:], strict=False)
-    cut = [f"n > {start} AND n < {end}" for each, start, end in spans if each.data_type.kind is not Kind.VARCHAR]
+    cut = [f"n > {start} AND n < {end}" for field, start, end in spans if field.data_type.kind is not Kind.VARCHAR]
     is_short = f"n < {total}" if is_padded else " OR ".join(cut) or "false"
     fix = "Check the widths and format.encoding. format.skipRows and skipLastRows pass over a title and a trailer"
     relation = f"""(
@@ -36,8 +36,8 @@ def fixed_records(engine: DuckDBPyConnection, path: Path, source: Source) -> Rec
             THEN 'it has ' || n || {text(f" characters, and the widths add up to {total}. {fix}")} END AS {DAMAGE}
         FROM (SELECT line, length(line) AS n FROM {stored} WHERE trim(line) <> ''))"""
     cells = {
-        each.key: Cell(f"nullif(trim(substring(line, {start + 1}, {each.width}), ' '), '')")
-        for each, start in zip(source.fields, starts, strict=False)
+        field.key: Cell(f"nullif(trim(substring(line, {start + 1}, {field.width}), ' '), '')")
+        for field, start in zip(source.fields, starts, strict=False)
     }
     return Records(relation, cells, lines_skipped=table.skipped + empty, has_damage=True)
 
@@ -55,7 +55,7 @@ class _Lines:
                 raise UnreadableError(f"{TOO_LONG} Check format.lineEnd.")
             if records and is_first:
                 records, is_first = records[self._is_header(records[0]) :], False
-            yield [each + CELL for each in records]
+            yield [record + CELL for record in records]
 
     def _broken(self) -> Iterator[list[str]]:
         spec = self._source.format
@@ -77,12 +77,12 @@ class _Lines:
                 del kept[:ready]
 
     def _is_header(self, line: str) -> bool:
-        """Whether a line has the names of most fields, which may be cut to their widths."""
+        """Return whether a line has the names of most fields, which may be cut to their widths."""
         spec, fields = self._source.format, self._source.fields
         cells = (loose(line[start:end]) for start, end in zip(self._starts, self._starts[1:], strict=False))
         named = sum(
-            any(cell in (loose(name), loose(name[: each.width])) for name in each.spellings)
-            for each, cell in zip(fields, cells, strict=True)
+            any(cell in (loose(name), loose(name[: field.width])) for name in field.spellings)
+            for field, cell in zip(fields, cells, strict=True)
         )
         if spec.header and "header" in spec.model_fields_set and 2 * named <= len(fields):
             raise UnreadableError("its first line does not name the fields. Set format.header: false, and skipRows.")

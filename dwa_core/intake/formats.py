@@ -1,4 +1,4 @@
-"""Which reader a file needs."""
+"""Chooses the reader that a file needs."""
 
 from collections.abc import Callable
 from importlib import import_module

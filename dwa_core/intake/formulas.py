@@ -26,12 +26,12 @@ def check_formulas(path: Path, sheet: str, columns: Collection[int], rows: range
         book = fromstring(archive.read("xl/workbook.xml"))
         (link,) = (
             value
-            for each in book.iterfind(".//{*}sheet")
-            for name, value in each.items()
-            if each.get("name") == sheet and name.endswith("}id")
+            for element in book.iterfind(".//{*}sheet")
+            for name, value in element.items()
+            if element.get("name") == sheet and name.endswith("}id")
         )
         links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+        target = next(relation.attrib["Target"] for relation in links if relation.get("Id") == link)
         for attributes, saved, result in _formulas(archive, posixpath.join("/xl", target).lstrip("/")):
             has_result |= result not in (b"", b"0")
             is_text = saved and re.search(rb"""\bt=["'](str|inlineStr)""", attributes)
@@ -44,7 +44,7 @@ def check_formulas(path: Path, sheet: str, columns: Collection[int], rows: range
                     raise _unsaved(cell)
                 zero = cell
     # Some libraries save 0 for every formula, and ask the spreadsheet to work them out when it opens the file.
-    is_deferred = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
+    is_deferred = any(element.get("fullCalcOnLoad") in ("1", "true") for element in book.iterfind("{*}calcPr"))
     if zero and is_deferred and not has_result:
         raise _unsaved(zero)
 

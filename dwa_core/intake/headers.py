@@ -1,4 +1,4 @@
-"""Which of a table's first rows is its header, where no contract names the columns."""
+"""Finds which of a table's first rows is its header, when no fields are declared yet."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ _UNIT = re.compile(
 
 @dataclass
 class Layout:
-    """What a table's first rows show."""
+    """A layout is what a table's first rows show: its column names, and the settings that it needs."""
 
     names: list[str]
     settings: dict[str, Any] = field(default_factory=dict)
@@ -30,13 +30,16 @@ class Layout:
 
 
 def layout_of(lines: list[Line], known: Collection[str]) -> Layout:
-    """`lines` are the first ones under each way to read the file. A row that has a `known` name is the header."""
+    """Work out a table's layout from its first lines, under each way to read the file.
+
+    A row that has a `known` name is the header.
+    """
     # The splitter's marks for a fault are no text. The real read names the fault.
     lines = [
-        replace(each, cells=[cell.encode(errors="ignore").decode().strip() for cell in each.cells]) for each in lines
+        replace(line, cells=[cell.encode(errors="ignore").decode().strip() for cell in line.cells]) for line in lines
     ]
-    table = _table([each for each in lines if each.filled])
-    named = next((each for each in table if set(known) & set(each.cells)), None)
+    table = _table([line for line in lines if line.filled])
+    named = next((line for line in table if set(known) & set(line.cells)), None)
     header = named or (table[0] if _is_record(table) or _is_units(table[1:]) else _below_titles(table))
     if any("\ufffd" in name or "\0" in name for name in header.cells):
         raise UnreadableError(f"it is not UTF-8. {ENCODING_FIX}")
@@ -54,7 +57,7 @@ def layout_of(lines: list[Line], known: Collection[str]) -> Layout:
         note = "The header has a name twice, so it is skipped, and the fields go by position."
         return _by_position(header, header.cells, header.number + header.height, note)
     layout = Layout(header.filled, way=header.way)
-    if any(could_be_record(each, header) for each in lines if each.way == header.way and each.number < header.number):
+    if any(could_be_record(line, header) for line in lines if line.way == header.way and line.number < header.number):
         layout.settings["skipRows"] = header.number
         layout.notes.append(f"What is above row {header.number + 1} is skipped as a title (format.skipRows).")
     if unnamed := [str(n + 1) for n, name in enumerate(header.cells) if not name and any(e.cells[n] for e in below)]:
@@ -71,16 +74,16 @@ def _by_position(header: Line, names: list[str], skip: int, note: str) -> Layout
 
 
 def _is_record(table: list[Line]) -> bool:
-    """Whether the first row has values where the rows below it have, or repeats one of their texts."""
+    """Return whether the first row has values where the rows below it have, or repeats one of their texts."""
     first, below = table[0], table[1:]
     counted = [n for n in range(len(first.cells)) if _has_values(below or table, n)]
     filled = [n for n in counted if first.cells[n].lower() not in _NO_VALUE]
     if not all(VALUE.fullmatch(first.cells[n]) for n in filled):
         return False
     # A year or a month heads a column of amounts.
-    if any(not _is_period(first.cells[n]) or any(_is_period(each.cells[n]) for each in below) for n in filled):
+    if any(not _is_period(first.cells[n]) or any(_is_period(line.cells[n]) for line in below) for n in filled):
         return True
-    is_repeated = [bool(cell) and any(cell == each.cells[n] for each in below) for n, cell in enumerate(first.cells)]
+    is_repeated = [bool(cell) and any(cell == line.cells[n] for line in below) for n, cell in enumerate(first.cells)]
     has_address = any(re.fullmatch(r"\S+@\S+\.\w+", cell) for cell in first.cells)
     return has_address or (len(first.cells) > 1 and any(is_repeated) and first.cells not in (e.cells for e in below))
 
@@ -90,7 +93,7 @@ def _is_period(cell: str) -> bool:
 
 
 def _is_units(below: list[Line]) -> bool:
-    """Whether the first of the rows below a header has units, such as `kg` or `[m]`, where the others have numbers."""
+    """Return whether the row below a header has units, such as `kg` or `[m]`, where the others have numbers."""
     if len(below) < 2:
         return False
     cells = [cell for n, cell in enumerate(below[0].cells) if cell not in ("", "-") and _has_values(below[1:], n)]
@@ -98,19 +101,22 @@ def _is_units(below: list[Line]) -> bool:
 
 
 def _table(lines: list[Line]) -> list[Line]:
-    """The best way gives the most rows of one width. What is mostly empty above them is a title."""
-    widths = Counter((each.way, len(each.cells)) for each in lines)
+    """Return the lines under the separator or sheet that gives most rows of one width, without mostly empty titles."""
+    widths = Counter((line.way, len(line.cells)) for line in lines)
     if not widths:
         raise UnreadableError("it is empty.")
-    ways = Counter(each.way for each in lines)
-    best = max(widths, key=lambda each: (each[1] > 1 and 2 * widths[each] > ways[each[0]], widths[each], each[1]))
-    table = [each for each in lines if (each.way, len(each.cells)) == best]
-    most = max(len(each.filled) for each in table)
-    return table[next(n for n, each in enumerate(table) if 2 * len(each.filled) > most) :]
+    ways = Counter(line.way for line in lines)
+    best = max(widths, key=lambda shape: (shape[1] > 1 and 2 * widths[shape] > ways[shape[0]], widths[shape], shape[1]))
+    table = [line for line in lines if (line.way, len(line.cells)) == best]
+    most = max(len(line.filled) for line in table)
+    return table[next(n for n, line in enumerate(table) if 2 * len(line.filled) > most) :]
 
 
 def _below_titles(table: list[Line]) -> Line:
-    """The first row, unless two signs point to a later one. One sign is a doubt, and a wrong guess would lose a row."""
+    """Return the header, which is the first row unless two signs point to a later one.
+
+    With only one sign it raises, as a wrong guess would lose a row.
+    """
     first = table[0]
     for place, line in enumerate(table[1:-1], 1):
         above, below = table[:place], table[place + 1 :]
@@ -118,8 +124,8 @@ def _below_titles(table: list[Line]) -> Line:
             continue
         if _could_be_names(line, below) and len(line.filled) >= len(first.filled):
             is_apart = _has_gap(above[-1], line) and not _has_gap(line, below[0])
-            is_dated = all(_is_labelled(each) or _is_dated(each, below) for each in above)
-            is_short = all(len(each.filled) < len(line.filled) for each in above)
+            is_dated = all(_is_labelled(title) or _is_dated(title, below) for title in above)
+            is_short = all(len(title.filled) < len(line.filled) for title in above)
             heads_values = any(
                 not re.search(r"\d", name) and _has_values(below, n) for n, name in enumerate(line.cells) if name
             )
@@ -137,7 +143,7 @@ def _below_titles(table: list[Line]) -> Line:
 
 def _could_be_names(line: Line, below: list[Line]) -> bool:
     names = line.filled
-    recurs = any(name and name == own for each in below for name, own in zip(line.cells, each.cells, strict=True))
+    recurs = any(name and name == own for row in below for name, own in zip(line.cells, row.cells, strict=True))
     is_data = any(VALUE.fullmatch(name) or name.lower() in _NO_VALUE for name in names)
     return len(set(names)) == len(names) and not recurs and not is_data
 
@@ -147,13 +153,16 @@ def _is_labelled(line: Line) -> bool:
 
 
 def _is_dated(line: Line, below: list[Line]) -> bool:
-    """Such as `Exported,2026-01-31`. A date above numbers or dates belongs to their column."""
+    """Return whether a line is a dated title, such as `Exported,2026-01-31`.
+
+    A date above numbers or dates belongs to their column.
+    """
     dated = [n for n, cell in enumerate(line.cells) if _DATE.search(cell)]
     return len(dated) == 1 and not _has_values(below, dated[0])
 
 
 def _has_values(lines: list[Line], column: int) -> bool:
-    cells = [each.cells[column] for each in lines if each.cells[column].lower() not in _NO_VALUE]
+    cells = [line.cells[column] for line in lines if line.cells[column].lower() not in _NO_VALUE]
     return bool(cells) and all(map(VALUE.fullmatch, cells))
 
 

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines: a list of objects, one object after another, or a list inside an envelope."""
+"""Reads JSON and JSON Lines: a list of objects, one object after another, or a list inside an envelope."""
 
 import codecs
 from pathlib import Path
@@ -14,7 +14,7 @@ MAX_ENVELOPE_BYTES = 128 * 2**20
 
 
 def json_records(engine: DuckDBPyConnection, path: Path, source: Source) -> Records:
-    """No bytes are what a failed export leaves."""
+    """Return the records of a JSON file. An empty file is refused, as that is what a failed export leaves."""
     if not path.stat().st_size:
         raise UnreadableError("it is empty. Write [] for no records or, for JSON Lines, set format.type: jsonl.")
     return jsonl_records(engine, path, source)
@@ -32,7 +32,7 @@ def converted_records(engine: DuckDBPyConnection, path: Path, source: Source) ->
 def json_nodes(
     engine: DuckDBPyConnection, path: Path, spec: Format, records_at: str | None, *, is_whole: bool = False
 ) -> str:
-    """A relation with each record as `node`. A null is an empty row, as a change feed's tombstones are."""
+    """Return a relation with each record as `node`. Nulls, such as a change feed's tombstones, are left out."""
     with path.open("rb") as file:
         is_plain = spec.encoding == "utf-8" and file.read(3) != codecs.BOM_UTF8
     path = path if is_plain else as_utf8(path, spec)

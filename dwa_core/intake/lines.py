@@ -1,4 +1,4 @@
-"""The lines of a text file: its encoding, and what stands above and below its records."""
+"""Handles the lines of a text file: its encoding, and what stands above and below its records."""
 
 import re
 from collections.abc import Iterator
@@ -79,8 +79,8 @@ def without_trailer(tail: bytes, spec: Format) -> tuple[bytes, int]:
     filler = b" \t\r\n,;|" + (spec.delimiter or "").encode()
     end = len(kept)
     while rows and end:
-        stop = end - next((len(each) for each in ends if kept.endswith(each, 0, end)), 0)
-        end = max((at + len(each) for each in ends if (at := kept.rfind(each, 0, stop)) >= 0), default=0)
+        stop = end - next((len(ending) for ending in ends if kept.endswith(ending, 0, end)), 0)
+        end = max((at + len(ending) for ending in ends if (at := kept.rfind(ending, 0, stop)) >= 0), default=0)
         rows, lines = rows - bool(kept[end:stop].strip(filler)), lines + 1
     if not end and len(tail) >= MAX_RECORD_BYTES:
         raise UnreadableError(f"{TOO_LONG} Check format.skipLastRows and lineEnd.")
@@ -111,7 +111,7 @@ def closing_line_feeds(path: Path) -> int:
 def last_lines(path: Path, spec: Format, count: int) -> list[str]:
     """Return the last lines that are not empty, from the very last one up."""
     tail = _tail(path if spec.encoding == "utf-8" else as_utf8(path, spec), _PIECE).decode(errors="replace")
-    return [each for each in reversed(re.split(line_end(spec), tail)) if each.strip("\x1a ,;|\t")][:count]
+    return [line for line in reversed(re.split(line_end(spec), tail)) if line.strip("\x1a ,;|\t")][:count]
 
 
 def _tail(path: Path, size: int) -> bytes:

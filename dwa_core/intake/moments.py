@@ -1,4 +1,4 @@
-"""Dates and times, as DuckDB SQL over their text. Its own casts drop offsets and take words, so each is guarded."""
+"""Parses dates and times, as DuckDB SQL. DuckDB's casts drop offsets and take words, so each is guarded."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,11 @@ _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b"
 _DAY = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d{8}|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[- ][A-Za-z]+[- ]\d{4}|[A-Za-z]+ \d\d?,? \d{4})"
 )
-_ONE_WAY = ["%Y-%m-%d", "%Y%m%d", *(each.replace("b", case) for each in ("%d-%b-%Y", "%b-%d-%Y") for case in "bB")]
+_ONE_WAY = [
+    "%Y-%m-%d",
+    "%Y%m%d",
+    *(pattern.replace("b", case) for pattern in ("%d-%b-%Y", "%b-%d-%Y") for case in "bB"),
+]
 # .NET and OData: milliseconds since 1970 in UTC, and the offset of the place where that was.
 _DOT_NET = r"\\?/Date\((-?\d{1,18})(?:([+-])(\d\d)(\d\d))?\)\\?/"
 _FIRST, _LAST = "TIMESTAMP '0001-01-01'", "TIMESTAMP '9999-12-31 23:59:59.999999'"
@@ -22,7 +26,7 @@ _FIRST, _LAST = "TIMESTAMP '0001-01-01'", "TIMESTAMP '9999-12-31 23:59:59.999999
 
 @dataclass(frozen=True)
 class Clock:
-    """How the times of a field are read."""
+    """A clock is the time zone of a field's local times, and the choice for those that occur twice."""
 
     zone: str = "UTC"
     ambiguous: AmbiguousTime | None = None
@@ -47,11 +51,12 @@ class Clock:
 
 def in_range(value: str, kind: Kind) -> str:
     """Return SQL for a value that has its type already, or NULL unless it is in the years 1 to 9999."""
-    first, last = (f"{each}::DATE" if kind is Kind.DATE else each for each in (_FIRST, _LAST))
+    first, last = (f"{limit}::DATE" if kind is Kind.DATE else limit for limit in (_FIRST, _LAST))
     return f"CASE WHEN {value} BETWEEN {first} AND {last} THEN {value} END"
 
 
 def iso(raw: str, kind: Kind, clock: Clock) -> str:
+    """Return SQL that types a date or a time in ISO 8601, and is NULL for any other spelling."""
     time = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
     if kind is Kind.TIME:
         return f"CASE WHEN {spelled(raw, time)} THEN TRY_CAST({raw} AS TIME) END"
@@ -66,15 +71,15 @@ def iso(raw: str, kind: Kind, clock: Clock) -> str:
 
 
 def shows_order(raw: str, order: str) -> str:
-    """Whether a value can only be read with the day first (`dm`), or with the month first (`md`)."""
+    """Return SQL that says whether a date can only be read day first (`dm`), or month first (`md`)."""
     return f"(TRY_CAST(regexp_extract({raw}, {text(_YEAR_LAST)}, {order.index('d') + 1}) AS INTEGER) BETWEEN 13 AND 31)"
 
 
 def moment(raw: str, kind: Kind, clock: Clock, order: str | None) -> str:
-    """Any spelling that can be read in one way: by itself, or by the `order` that the rest of its column shows."""
+    """Return SQL that types any spelling with only one reading, by itself or by the `order` that its column shows."""
     if kind is Kind.TIME:
         return let(_in_24_hours(raw), "t", iso("t", kind, clock))
-    first, second = (f"try_strptime(d, '{each}')" for each in ("%d-%m-%Y", "%m-%d-%Y"))
+    first, second = (f"try_strptime(d, '{pattern}')" for pattern in ("%d-%m-%Y", "%m-%d-%Y"))
     either = f"CASE WHEN {first} <> {second} THEN NULL ELSE coalesce({first}, {second}) END"
     one_way = f"try_strptime(d, [{', '.join(map(text, _ONE_WAY))}])"
     year_last = {"dm": first, "md": second, None: either}[order]
@@ -89,6 +94,7 @@ def moment(raw: str, kind: Kind, clock: Clock, order: str | None) -> str:
 
 
 def parsed(raw: str, kind: Kind, parse_as: str, clock: Clock) -> str:
+    """Return SQL that types a date or a time in the format that `parseAs` names."""
     value = _since_epoch(raw, EPOCH_UNITS[parse_as]) if parse_as in EPOCH_UNITS else _strptime(raw, parse_as)
     if kind is Kind.TIMESTAMP:
         is_utc = parse_as in EPOCH_UNITS or re.search(r"%z|(%\w|\b)(Z|UTC|GMT)\b|\+00:?00$", parse_as)
@@ -147,5 +153,8 @@ def is_cut(raw: str, parse_as: str | None) -> str:
 
 
 def _within_years(instant: str) -> str:
-    """The first and the last day stand for "always" and "never", and no offset moves them out of the calendar."""
+    """Return SQL that keeps an instant within the years 1 to 9999.
+
+    The first and the last day stand for "always" and "never", so no offset may move them out of the calendar.
+    """
     return let(instant, "i", f"CASE WHEN i < {_FIRST} THEN {_FIRST} WHEN i > {_LAST} THEN {_LAST} ELSE i END")

@@ -30,7 +30,7 @@ _REPEATS = """CASE WHEN len(names) > list_unique(names)
 
 
 def exact(node: str) -> str:
-    """Return SQL for JSON whose numbers keep their spelling. One more at its end lets the pattern reach there."""
+    """Return SQL for JSON whose numbers keep their spelling. A number is appended so the pattern reaches the end."""
     marked = f"regexp_replace({node} || ' 0.0', {text(_UP_TO_A_NUMBER)}, {text(_MARKED)}, 'g')"
     return f"CASE WHEN regexp_matches({node}, {text(_CHANGED_NUMBER)}) THEN left({marked}, -7) ELSE {node}::VARCHAR END"
 
@@ -47,7 +47,7 @@ def json_path(steps: Steps) -> str:
 
 
 def keys_at(steps: Steps) -> str:
-    """For each object that a record has at that path, its keys."""
+    """Return SQL for the keys of each object that a record has at a path."""
     keys = f"json_keys(node, {json_path(steps)})"
     return keys if LIST in steps else f"[{keys}]"
 
@@ -55,12 +55,12 @@ def keys_at(steps: Steps) -> str:
 def contents(
     engine: DuckDBPyConnection, nodes: str, paths: list[Steps], most: int = MAX_COLUMNS + 1
 ) -> dict[Steps, list[str]]:
-    """The keys of the objects at each path, in one pass. Below the records' own, it gives `most` for each path.
+    """Return the keys of the objects at each path, in one pass, and at most `most` for a nested path.
 
     Outside lists, a key that one object has twice is listed twice.
     """
-    keys = [f"flatten({keys_at(each)})" if LIST in each else f"json_keys(node, {json_path(each)})" for each in paths]
-    top = [number for number, each in enumerate(paths) if not each]
+    keys = [f"flatten({keys_at(path)})" if LIST in path else f"json_keys(node, {json_path(path)})" for path in paths]
+    top = [number for number, path in enumerate(paths) if not path]
     rows = engine.execute(f"""
         FROM (SELECT DISTINCT n, unnest(names) AS name, coalesce(unnest({_REPEATS}), false) AS is_repeat FROM (
             SELECT DISTINCT unnest({list(range(len(paths)))}) AS n, unnest(names) AS names
@@ -72,7 +72,7 @@ def contents(
         raise UnreadableError('a record is not an object. Write [{"id": 1}, …], or one object on each line.')
     if len(rows) > MAX_COLUMNS:
         raise UnreadableError(f"it has more than {MAX_COLUMNS:,} columns. Split it.")
-    found: dict[Steps, list[str]] = {each: [] for each in paths}
+    found: dict[Steps, list[str]] = {path: [] for path in paths}
     for number, name, is_repeat in rows:
         if not (is_repeat and LIST in paths[number]):
             found[paths[number]].append(name)
@@ -80,7 +80,7 @@ def contents(
 
 
 class _Layout:
-    """Where each declared step is in this file. Records may spell a key in several ways; the best comes first."""
+    """This finds where each declared step is in a file. Of several spellings of a key, the best comes first."""
 
     def __init__(self, engine: DuckDBPyConnection, nodes: str, source: Source) -> None:
         self._engine, self._nodes = engine, nodes
@@ -101,35 +101,35 @@ class _Layout:
             self._look_into(container)
 
     def _look_into(self, container: Steps) -> None:
-        """What is below an empty or missing list, or below a null, is not lacking."""
+        """Match the steps below an object or a list. What is below an empty list or a null is not lacking."""
         places, steps = self.places[container], self._below[container]
-        if unknown := [each for each in places if each not in self._keys]:
+        if unknown := [place for place in places if place not in self._keys]:
             self._keys |= contents(self._engine, self._nodes, unknown)
-        self.places[*container, LIST] = [(*each, LIST) for each in places]
-        names = list(dict.fromkeys(name for each in places for name in self._keys[each]))
+        self.places[*container, LIST] = [(*place, LIST) for place in places]
+        names = list(dict.fromkeys(name for place in places for name in self._keys[place]))
         keyed = {step: spellings for step, spellings in steps.items() if step != LIST}
         matched = {step: [n for tier in tiers for n in tier] for step, tiers in match_columns(keyed, names).items()}
         self.ignored += [
             dotted((*container, name)) for name in unmatched(names, (n for own in matched.values() for n in own))
         ]
         for name in (names[n] for own in matched.values() for n in own):
-            if any(self._keys[each].count(name) > 1 for each in places):
+            if any(self._keys[place].count(name) > 1 for place in places):
                 raise UnreadableError(f'an object has the key "{name}" twice. Deliver it with one value for each key.')
         for step in keyed:
-            self.places[*container, step] = [(*each, names[n]) for n in matched.get(step, []) for each in places]
+            self.places[*container, step] = [(*place, names[n]) for n in matched.get(step, []) for place in places]
             is_list = LIST in self._below.get((*container, step), ())
             if step not in matched and not is_list and (names or container in self.lacking):
                 self.lacking.add((*container, step))
 
 
 def nested_records(engine: DuckDBPyConnection, nodes: str, source: Source, copy: Path) -> Records:
-    """Levels with lists below them are written beside the copy, so that their rows have numbers."""
+    """Return the records and their lists. A level that has lists is written out, to number its rows."""
     layout = _Layout(engine, nodes, source)
     all_steps = sorted({steps for field in source.fields for steps in lists_along(field.level)})
     levels: dict[Steps, Records] = {}
     relations: dict[Steps, str] = {(): f"(SELECT {exact('node')} AS node FROM {nodes})"}
     for number, steps in enumerate(all_steps):
-        below = [each for each in all_steps if each and lists_along(each)[-2] == steps]
+        below = [level for level in all_steps if level and lists_along(level)[-2] == steps]
         levels[steps] = _level(layout, source, steps, below, relations[steps])
         if below:
             written = copy.with_name(f"{copy.name}.nodes{number}")
@@ -137,59 +137,61 @@ def nested_records(engine: DuckDBPyConnection, nodes: str, source: Source, copy:
             relation = parquet(written)
             levels[steps] = replace(levels[steps], relation=relation)
             numbers = ", ".join(_numbers(steps)) or "file_row_number + 1 AS dwa_row"
-            for index, each in enumerate(below):
-                relations[each] = f"""(
-                    SELECT {numbers}, generate_subscripts(list{index}, 1) AS {_numbers(each)[-1]},
+            for index, child in enumerate(below):
+                relations[child] = f"""(
+                    SELECT {numbers}, generate_subscripts(list{index}, 1) AS {_numbers(child)[-1]},
                         unnest(list{index}) AS node
                     FROM {relation})"""
     return replace(levels.pop(()), ignored=layout.ignored, lists=levels)
 
 
 def _level(layout: _Layout, source: Source, steps: Steps, below: list[Steps], nodes: str) -> Records:
-    """A node is parsed once for its values, and once more if there are objects and lists in it."""
-    fields = [each for each in source.fields if each.level == steps and each.steps not in layout.lacking]
-    containers = [each for each in layout.containers if each and lists_along(each)[-1] == steps]
+    """Return one level's records. A node is parsed once for its values, and once more for its objects and lists."""
+    fields = [field for field in source.fields if field.level == steps and field.steps not in layout.lacking]
+    containers = [container for container in layout.containers if container and lists_along(container)[-1] == steps]
     values, parts = _Paths(layout, steps, "texts"), _Paths(layout, steps, "parts")
-    selected = [f"{values.at(each.steps)} AS c{number}" for number, each in enumerate(fields)]
-    is_number = {n: values.is_number(each.steps, f"c{n}") for n, each in enumerate(fields) if each.is_numeric}
+    selected = [f"{values.at(field.steps)} AS c{number}" for number, field in enumerate(fields)]
+    is_number = {n: values.is_number(field.steps, f"c{n}") for n, field in enumerate(fields) if field.is_numeric}
     # That parses the node again, so it is left until a value needs it, unless the level is written without its nodes.
     selected += [f"{sql} AS n{number}" for number, sql in is_number.items()] if below else ["node"]
     faults = {}
-    for number, each in enumerate(containers):
-        is_list = (*each, LIST) in below
-        part, start = parts.at(each), "[" if is_list else "{"
+    for number, container in enumerate(containers):
+        is_list = (*container, LIST) in below
+        part, start = parts.at(container), "[" if is_list else "{"
         selected.append(f"CASE WHEN NOT starts_with({part}, '{start}') THEN {part} END AS fault{number}")
-        faults[label(each)] = (f"fault{number}", "a list" if is_list else "an object")
-    for number, each in enumerate(below):
-        part = parts.at(each[:-1])
+        faults[label(container)] = (f"fault{number}", "a list" if is_list else "an object")
+    for number, child in enumerate(below):
+        part = parts.at(child[:-1])
         selected.append(f"CASE WHEN starts_with({part}, '[') THEN {part}::JSON::JSON[] END AS list{number}")
-        selected.append(f"len(list{number}) AS {size_of(each).name}")
+        selected.append(f"len(list{number}) AS {size_of(child).name}")
     extracted = [*_numbers(steps), *values.extraction("json_extract_string"), *parts.extraction("json_extract")]
     relation = (
         f"(SELECT {', '.join([*_numbers(steps), *selected]) or '1'} FROM (SELECT "
         f"{', '.join(['node', *extracted])} FROM {nodes}))"
     )
     cells = {
-        each.key: Cell(unmarked(f"c{n}"), is_mixed=True, is_number=f"n{n}" if below else is_number.get(n))
-        for n, each in enumerate(fields)
+        field.key: Cell(unmarked(f"c{n}"), is_mixed=True, is_number=f"n{n}" if below else is_number.get(n))
+        for n, field in enumerate(fields)
     }
-    return Records(relation, cells, carried=[*_numbers(steps), *(size_of(each).name for each in below)], faults=faults)
+    return Records(
+        relation, cells, carried=[*_numbers(steps), *(size_of(child).name for child in below)], faults=faults
+    )
 
 
 class _Paths:
-    """Paths within one level's node, which are extracted together."""
+    """This gathers paths within one level's node, so that they are extracted together."""
 
     def __init__(self, layout: _Layout, level: Steps, name: str) -> None:
         self._layout, self._depth, self._name = layout, len(level), name
         self._slots: dict[Steps, int] = {}
 
     def at(self, steps: Steps) -> str:
-        slots = [f"{self._name}[{self._slots.setdefault(each, len(self._slots) + 1)}]" for each in self._own(steps)]
-        values = slots if self._name == "texts" else [f"nullif({each}::VARCHAR, 'null')" for each in slots]
+        slots = [f"{self._name}[{self._slots.setdefault(path, len(self._slots) + 1)}]" for path in self._own(steps)]
+        values = slots if self._name == "texts" else [f"nullif({slot}::VARCHAR, 'null')" for slot in slots]
         return f"coalesce({', '.join(values) or 'NULL::VARCHAR'})"
 
     def is_number(self, steps: Steps, value: str) -> str:
-        kinds = " OR ".join(f"json_type(node, {json_path(each)}) = 'DOUBLE'" for each in self._own(steps)) or "false"
+        kinds = " OR ".join(f"json_type(node, {json_path(path)}) = 'DOUBLE'" for path in self._own(steps)) or "false"
         return f"CASE WHEN starts_with({value}, '{OWN_NUMBER}') THEN true WHEN contains({value}, '.') THEN {kinds} END"
 
     def _own(self, steps: Steps) -> list[Steps]:

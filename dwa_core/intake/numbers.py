@@ -1,4 +1,4 @@
-"""Numbers, as DuckDB SQL over their text. Its own casts round and take `1_000`, so each is guarded by a spelling."""
+"""Parses numbers, as DuckDB SQL. DuckDB's casts round and take `1_000`, so each is guarded by a spelling."""
 
 from dwa_core.intake.records import is_canonical, let, spelled, text
 from dwa_core.project.spec.types import DataType, Kind
@@ -10,12 +10,12 @@ NOT_WHOLE = r"-?\d+(\.\d+|(\.\d+)?[eE][-+]?\d+)"
 
 
 def plain_number(raw: str, wanted: DataType, name: str, rounds: bool) -> str:
-    """Only what is right whatever else the column holds, with a decimal point."""
+    """Return SQL that types only those numbers that are right whatever else the column holds."""
     # 1.0 is how spreadsheets and data frames write 1, whereas 1.000 may be a thousand.
     whole, fraction = r"[+-]?\d+(\.00?)?", rf"[+-]?(\d+|\d*\.\d{{0,{99 if rounds else wanted.scale}}}0*)"
     pattern = whole if wanted.kind is Kind.INTEGER else fraction
     tests = [is_canonical(raw, name), spelled(raw, pattern)]
-    return f"CASE {' '.join(f'WHEN {each} THEN TRY_CAST({raw} AS {name})' for each in tests)} END"
+    return f"CASE {' '.join(f'WHEN {test} THEN TRY_CAST({raw} AS {name})' for test in tests)} END"
 
 
 def is_either(raw: str) -> str:
@@ -24,7 +24,7 @@ def is_either(raw: str) -> str:
 
 
 def shows_mark(raw: str, point: str) -> str:
-    """Whether a value can only be read with this decimal mark."""
+    """Return SQL that says whether a value can only be read with this decimal mark."""
     signed = _signed(raw)
     other = "," if point == "." else "."
     return f"({spelled(signed, _with_mark(point))} AND NOT {spelled(signed, _with_mark(other))})"
@@ -89,5 +89,5 @@ def _with_mark(point: str) -> str:
 
 
 def _signed(raw: str) -> str:
-    """With a typeset minus, or the brackets or trailing minus of accounts, as a plain sign."""
+    """Return SQL that turns a typeset minus, or an accountant's brackets or trailing minus, into a plain sign."""
     return rf"regexp_replace({raw}, '^(?:\x{{2212}}(.*)|\((\d.*)\)|(\d.*)-)$', '-\1\2\3')"

@@ -115,7 +115,7 @@ def _opened(compression: Compression, packed: IO[bytes]) -> tuple[str, IO[bytes]
 def _only_member(packed: IO[bytes]) -> tuple[str, IO[bytes]]:
     try:
         archive = ZipFile(packed)
-        members = [each for each in archive.infolist() if not each.is_dir() and is_data(each.filename)]
+        members = [entry for entry in archive.infolist() if not entry.is_dir() and is_data(entry.filename)]
         if len(members) != 1:
             raise UnreadableError(f"it is an archive of {len(members)} files. Give each file an archive of its own.")
         return members[0].filename, archive.open(members[0])

@@ -1,4 +1,4 @@
-"""Parquet, whose columns come with types."""
+"""Reads Parquet, whose columns come with types."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -24,10 +24,10 @@ def parquet_records(engine: DuckDBPyConnection, path: Path, source: Source) -> R
     table = ParquetTable.of(engine, path)
     names = list(table.types)
     positions = single_columns(source.fields, names)
-    if any(each.level or (each.path and each.key not in positions) for each in source.fields):
+    if any(field.level or (field.path and field.key not in positions) for field in source.fields):
         return nested_records(engine, table.nodes(source.time_zone), source, path)
-    fields = [each for each in source.fields if each.key in positions]
-    cells = {each.key: table.cell(names[positions[each.key]], each, source.time_zone) for each in fields}
+    fields = [field for field in source.fields if field.key in positions]
+    cells = {field.key: table.cell(names[positions[field.key]], field, source.time_zone) for field in fields}
     is_typed = set(names) == set(positions) and table.path == path
     return Records(parquet(table.path), cells, unmatched(names, positions.values()), is_typed)
 
@@ -100,7 +100,7 @@ class ParquetTable:
 
 
 def fits_as_it_is(engine: DuckDBPyConnection, path: Path) -> bool:
-    """Whether a footer shows nothing that only intake can read or judge, such as a day before the year 1."""
+    """Return whether a footer shows nothing that only intake can read or judge, such as a day before the year 1."""
     is_outside = r"regexp_matches(concat(stats_min_value, ' ', stats_max_value), '\(BC\)|infinity|\d{5}-')"
     query = f"FROM parquet_metadata({text(path)}) WHERE {_IS_BEYOND_DUCKDB} OR (type LIKE 'INT%' AND {is_outside})"
     return not _has_wide_decimals(engine, path) and not engine.execute(f"{query} LIMIT 1").fetchall()
@@ -115,7 +115,7 @@ def _has_wide_decimals(engine: DuckDBPyConnection, path: Path) -> bool:
 
 
 def _as_text(blob: str) -> str:
-    """Bytes that are no text keep DuckDB's escapes, as in `\\xFF`, which lose nothing."""
+    """Return SQL for bytes as text. Those that are no text keep DuckDB's escapes, which lose nothing."""
     return f"coalesce(CASE WHEN NOT contains(try(decode({blob})), chr(0)) THEN decode({blob}) END, {blob}::VARCHAR)"
 
 
@@ -136,7 +136,7 @@ def _rewrite(path: Path, copy: Path) -> set[Steps]:
             wide.add(_place(*steps))
             kind = pa.string()
         elif pa.types.is_struct(kind):
-            kind = pa.struct([plain(each, steps) for each in kind])
+            kind = pa.struct([plain(child, steps) for child in kind])
         elif pa.types.is_map(kind):
             kind = pa.map_(kind.key_field, plain(kind.item_field, steps))
         elif hasattr(kind, "value_field"):
@@ -144,7 +144,7 @@ def _rewrite(path: Path, copy: Path) -> set[Steps]:
         return field.with_type(kind)
 
     with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
-        schema = pa.schema([plain(each, ()) for each in file.schema_arrow])
+        schema = pa.schema([plain(column, ()) for column in file.schema_arrow])
         with pq.ParquetWriter(copy, schema) as writer:
             for batch in file.iter_batches(use_threads=False):
                 writer.write_batch(batch.cast(schema))

@@ -1,4 +1,4 @@
-"""What sample files show: their fields, their format, and which values tell rows apart."""
+"""Profiles sample files: their fields, their format, and which values tell rows apart."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +16,7 @@ from dwa_core.intake.formats import content_of
 from dwa_core.intake.lines import last_lines
 from dwa_core.intake.reader import Content, Reader, folder_values
 from dwa_core.intake.records import UnreadableError, UnreadSheetError, parquet, text
-from dwa_core.intake.shape import Leaf, Shape, respelled, shape_of, together
+from dwa_core.intake.shape import Leaf, Shape, merged_leaf, respelled, shape_of
 from dwa_core.project.resolve.published import Steps
 from dwa_core.project.spec.source import LIST, FileType, Format, Source
 
@@ -37,7 +37,7 @@ class Profile:
 
 
 class Samples:
-    """Local copies of one source's files, by their paths. A row with one of the `known` names is a header."""
+    """This profiles local copies of one source's files. A row with one of the `known` names is a header."""
 
     def __init__(
         self, reader: Reader, copies: dict[str, Path], settings: dict[str, Any], known: Collection[str]
@@ -48,7 +48,7 @@ class Samples:
         spec = Format.model_validate(settings)
         contents = {name: content_of(spec, name, copy) for name, copy in copies.items()}
         self._contents: dict[str, tuple[FileType, Path]] = {
-            name: each for name, each in contents.items() if each[1].stat().st_size
+            name: content for name, content in contents.items() if content[1].stat().st_size
         }
         self._copies = {name: copies[name] for name in self._contents}
         self.shapes: dict[str, Shape] = {}
@@ -57,28 +57,28 @@ class Samples:
                 self.shapes[name] = shape_of(self._reader.engine, plain, file_type, spec, known)
 
     def profile(self) -> Profile:
-        """Raises UnreadableError."""
+        """Return what the samples show, or raise UnreadableError."""
         found, first = self._outline()
         try:
-            read = self._read(found, [each.spec for each in found.fields])
+            read = self._read(found, [column.spec for column in found.fields])
         except QuotingError:
             # Spark's way is the only other one in wide use. If that fails too, the file is at fault.
             found.settings["escape"] = "\\"
-            read = self._read(found, [each.spec for each in found.fields])
+            read = self._read(found, [column.spec for column in found.fields])
         except UnreadSheetError as error:
             found.settings["sheet"] = error.sheet
             found.notes.append(f'It reads the sheet "{error.sheet}". These are left out: {", ".join(error.others)}.')
-            read = self._read(found, [each.spec for each in found.fields])
+            read = self._read(found, [column.spec for column in found.fields])
         if all(file_type in ("csv", "excel") for file_type, _ in self._contents.values()):
             read = self._without_trailers(found, read)
         for level in read[0].rows:
-            own = [each for each in found.fields if each.level == level]
+            own = [column for column in found.fields if column.level == level]
             paths = ", ".join(text(content.rows[level]) for content in read)
             files = f"read_parquet([{paths}], union_by_name = true, filename = 'dwa_file', hive_partitioning = false)"
             has_rejections = any(content.rows_rejected for content in read)
             rows = f"(FROM {files} WHERE dwa_rejected_fields IS NULL)" if has_rejections else files
-            for each in own:
-                each.is_optional = any(each.key not in content.fields_found for content in read)
+            for column in own:
+                column.is_optional = any(column.key not in content.fields_found for content in read)
             if own:
                 describe(self._reader.engine, rows, own, first.delimiter)
             if not level and not found.feed:
@@ -86,20 +86,20 @@ class Samples:
             # The rows of a change feed repeat their keys.
             is_feed = found.feed and not level
             found.keys[level] = _ranked(own)[:1] if is_feed else self._key(rows, own, level)
-        _settle_mark(found)
-        self._prove(found)
+        _record_decimal_mark(found)
+        self._verify_types(found)
         return found
 
     def _outline(self) -> tuple[Profile, Shape]:
-        shapes = [each for each in self.shapes.values() if each.steps]
+        shapes = [shape for shape in self.shapes.values() if shape.steps]
         if not shapes:
             raise UnreadableError("it has no records to learn from.")
-        first = max(shapes, key=lambda each: "header" not in each.settings)
-        if "header" in first.settings and len({len(each.steps) for each in shapes}) > 1:
+        first = max(shapes, key=lambda shape: "header" not in shape.settings)
+        if "header" in first.settings and len({len(shape.steps) for shape in shapes}) > 1:
             raise UnreadableError("its files have no header, and differ in their columns. Infer each kind by itself.")
         seen = [
-            [*(first if "header" in each.settings else each).steps, *((key,) for key in folder_values(name))]
-            for name, each in self.shapes.items()
+            [*(first if "header" in shape.settings else shape).steps, *((key,) for key in folder_values(name))]
+            for name, shape in self.shapes.items()
         ]
         places = [{leaf[: depth + 1] for leaf in own for depth in range(len(leaf))} for own in seen]
         leaves = respelled(
@@ -108,14 +108,18 @@ class Samples:
         )
         depth = 0 if first.envelope is None else len(first.envelope) + 1
         fields = (
-            Profiled(steps, together([each.leaves.get(steps, Leaf()) for each in shapes]), depth * (len(steps) > 1))
+            Profiled(
+                steps, merged_leaf([shape.leaves.get(steps, Leaf()) for shape in shapes]), depth * (len(steps) > 1)
+            )
             for steps in dict.fromkeys(leaves)
         )
         by_key: dict[str, Profiled] = {}
-        notes = list(dict.fromkeys(note for each in shapes if each.settings == first.settings for note in each.notes))
-        for each in fields:
-            if by_key.setdefault(each.key.lower(), each) is not each:
-                notes.append(f"{each.key} is left out, as another field has that name but for its case or its shape.")
+        notes = list(
+            dict.fromkeys(note for shape in shapes if shape.settings == first.settings for note in shape.notes)
+        )
+        for column in fields:
+            if by_key.setdefault(column.key.lower(), column) is not column:
+                notes.append(f"{column.key} is left out, as another field has that name but for its case or its shape.")
         found = Profile(list(by_key.values()), first.records_at, self._settings | first.settings, notes)
         if first.envelope is not None:
             found.feed = debezium_feed(first, first.envelope)
@@ -124,19 +128,19 @@ class Samples:
     def _read(self, found: Profile, fields: list[dict[str, Any]]) -> list[Content]:
         given = {"format": found.settings, "fields": fields, "recordsAt": found.records_at}
         source = Source.model_validate({"name": "sample", "path": "sample", **given})
-        keys = {each.key for each in found.fields}
+        keys = {column.key for column in found.fields}
         return [self._reader.read(source, name, copy, keys) for name, copy in self._copies.items()]
 
     def _without_trailers(self, found: Profile, read: list[Content]) -> list[Content]:
         spec, counts = Format.model_validate(found.settings), []
-        columns = [[each.column for each in found.fields if each.key in content.fields_found] for content in read]
+        columns = [[column.column for column in found.fields if column.key in content.fields_found] for content in read]
         for content, own, (file_type, plain) in zip(read, columns, self._contents.values(), strict=True):
             lines = last_lines(plain, spec, trailers.MOST_LINES) if file_type == "csv" else []
             counts.append(trailers.trailer_rows(self._reader.engine, parquet(content.rows[()]), own, lines))
         if count := min(counts):
             found.settings["skipLastRows"] = count
             found.notes.append(f"It ends with a total or a trailer, which format.skipLastRows: {count} leaves out.")
-            read = self._read(found, [each.spec for each in found.fields])
+            read = self._read(found, [column.spec for column in found.fields])
         pairs = zip(read, columns, strict=True)
         if any(trailers.has_totals(self._reader.engine, parquet(content.rows[()]), own) for content, own in pairs):
             found.notes.append("Some rows look like totals, and load as records. A where on the group leaves them out.")
@@ -146,8 +150,8 @@ class Samples:
         """Take out the columns that a tool has added to say what happened."""
         found.feed = flat_feed(fields, lambda predicate: bool(self._one(f"SELECT bool_and({predicate}) FROM {rows}")))
         added = list(found.feed.fields.values()) if found.feed else []
-        found.fields[:] = [each for each in found.fields if each not in added]
-        return [each for each in fields if each not in added]
+        found.fields[:] = [column for column in found.fields if column not in added]
+        return [column for column in fields if column not in added]
 
     def _key(self, rows: str, fields: Sequence[Profiled], level: Steps) -> list[Profiled]:
         within = [
@@ -155,21 +159,21 @@ class Samples:
             *(["dwa_row"] if level else []),
             *(f"dwa_position_{n}" for n in range(1, level.count(LIST))),
         ]
-        usable = [each for each in fields if each.is_filled and not re.match("Decimal|Boolean", each.data_type)]
+        usable = [column for column in fields if column.is_filled and not re.match("Decimal|Boolean", column.data_type)]
         for candidate in _combinations(usable):
-            columns = ", ".join([*within, *(f"trim({each.column}::VARCHAR)" for each in candidate)])
+            columns = ", ".join([*within, *(f"trim({column.column}::VARCHAR)" for column in candidate)])
             if self._one(f"SELECT count(*) = count(DISTINCT row({columns})) FROM {rows}"):
                 return list(candidate)
         return []
 
-    def _prove(self, found: Profile) -> None:
+    def _verify_types(self, found: Profile) -> None:
         """Read the samples as they are drafted. A field that would reject a row goes back to text."""
-        for content in self._read(found, [each.declaration for each in found.fields]):
+        for content in self._read(found, [column.declaration for column in found.fields]):
             if content.invalid_values:
                 bad = self._one(f"SELECT list(DISTINCT field) FROM {parquet(content.invalid_values)}")
-                typed = [each for each in found.fields if each.key in bad and each.data_type != "Varchar"]
-                for each in typed:
-                    each.data_type, each.parse_as, each.has_doubtful_values = "Varchar", None, True
+                typed = [column for column in found.fields if column.key in bad and column.data_type != "Varchar"]
+                for column in typed:
+                    column.data_type, column.parse_as, column.has_doubtful_values = "Varchar", None, True
                 if len(typed) < len(bad):
                     found.notes.append("Some rows of the samples cannot be loaded. `dwa run` will say which, and why.")
 
@@ -177,21 +181,24 @@ class Samples:
         return self._reader.engine.execute(sql).fetchall()[0][0]
 
 
-def _settle_mark(found: Profile) -> None:
+def _record_decimal_mark(found: Profile) -> None:
     """Write the decimal mark down, so that a later file need not show it. Columns that differ each show their own."""
-    if len(marks := {each.mark for each in found.fields if each.mark}) == 1:
+    if len(marks := {column.mark for column in found.fields if column.mark}) == 1:
         found.settings["decimal"] = marks.pop()
 
 
 def _ranked(fields: list[Profiled]) -> list[Profiled]:
-    """The likeliest keys first: ids before others, and of those the least nested and earliest."""
-    ids = sorted((each for each in fields if each.is_id), key=lambda each: (len(each.steps), each.name.lower() != "id"))
-    return [*ids, *(each for each in fields if not each.is_id)]
+    """Sort fields with the likeliest keys first: ids before others, and of those the least nested and earliest."""
+    ids = sorted(
+        (column for column in fields if column.is_id),
+        key=lambda column: (len(column.steps), column.name.lower() != "id"),
+    )
+    return [*ids, *(column for column in fields if not column.is_id)]
 
 
 def _combinations(fields: list[Profiled]) -> Iterator[tuple[Profiled, ...]]:
     ranked = _ranked(fields)[:_MOST_KEY_CANDIDATES]
-    ids = [each for each in ranked if each.is_id]
+    ids = [column for column in ranked if column.is_id]
     for own in (ids, ranked):
         for size in (1, 2, 3):
             yield from combinations(own, size)

@@ -41,7 +41,7 @@ _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class Content:
-    """A file's rows, typed."""
+    """A content is one file's typed rows, with what was found while reading them."""
 
     rows: dict[Steps, Path]
     """Parquet for each level, with the columns of its `layout`. Those that are wholly NULL may be left out.
@@ -59,7 +59,7 @@ class Content:
     lines_skipped: int = 0
     """Lines that are neither the header nor a record: titles, empty rows, repeated headers and trailers."""
     fields_cut: Sequence[str] = ()
-    """Those in which a time was finer than a microsecond."""
+    """The fields in which a time was finer than a microsecond."""
 
 
 class _UnaccountedError(Exception):
@@ -67,10 +67,12 @@ class _UnaccountedError(Exception):
 
 
 class Reader:
+    """A reader types one file after another, in one DuckDB and one scratch folder."""
+
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._compression = "snappy"
-        """Of what it writes. Once a file is streamed, room counts for more than time."""
+        """The codec of what it writes. Once a file is streamed, room counts for more than time."""
         self._engine = Engine(scratch / "spill")
         self._is_light = True
         """It has read only small files, so its engine holds on to little memory."""
@@ -139,18 +141,15 @@ class Reader:
             return self._typed(source, records, head)
 
     def _no_rows(self, source: Source, copy: Path) -> Content:
-        """A part with no bytes has no records, as its marker vouches for it."""
+        """Return the content of an empty part, which is complete because its marker says so."""
         return self._typed(source, records_of(self.engine, copy, source, "jsonl"), copy)
 
     def inspect(self, source: Source, name: str, size: int, tail: Callable[[int], bytes]) -> Content | None:
-        """From its footer alone: a Parquet file that has all the fields and needs no conversion; else None."""
+        """Return the content of a Parquet file from its footer alone, or None if its rows need converting."""
         with suppress(duckdb.Error, UnreadableError):
-            is_flat = not any(each.path or each.level or set(each.key) & set('"\\') for each in source.fields)
-            if (
-                type_of(source.format, name) != "parquet"
-                or compression_of(source.format, name) != "none"
-                or not is_flat
-            ):
+            is_flat = not any(field.path or field.level or set(field.key) & set('"\\') for field in source.fields)
+            is_parquet = type_of(source.format, name) == "parquet" and compression_of(source.format, name) == "none"
+            if not (is_parquet and is_flat):
                 return None
             if (length := int.from_bytes(tail(8)[:4], "little") + 8) > min(size, MAX_RECORD_BYTES):
                 return None
@@ -168,25 +167,25 @@ class Reader:
 
     def _typed(self, source: Source, records: Records, copy: Path) -> Content:
         levels = {(): records, **records.lists}
-        found = tuple(key for each in levels.values() for key in each.cells)
+        found = tuple(key for level in levels.values() for key in level.cells)
         # An extraction has no undeclared column but its cursor, or those of an earlier declaration.
         ignored = () if source.extract else tuple(records.ignored)
-        queries = {steps: TypedQuery(each, source) for steps, each in levels.items()}
+        queries = {steps: TypedQuery(level, source) for steps, level in levels.items()}
         if queries[()].converts_nothing:
             count, invalid, _ = self._one(queries[()].proof())
             if not invalid:
                 return Content({(): copy}, count, found, ignored)
         rows = {steps: copy.with_name(f"{copy.name}.rows{number}") for number, steps in enumerate(levels)}
-        written = [self._write(queries[steps], each, rows[steps]) for steps, each in levels.items()]
+        written = [self._write(queries[steps], level, rows[steps]) for steps, level in levels.items()]
         if (faulty := list(filter(None, written))) and records.lists:
             self._reject_whole_records(rows)
         count, rejected = self._one(f"SELECT count(*), count(dwa_rejected_fields) FROM {parquet(rows[()])}")
-        cut = [key for steps, each in queries.items() for key in each.fields_cut(self.engine, parquet(rows[steps]))]
+        cut = [key for steps, query in queries.items() for key in query.fields_cut(self.engine, parquet(rows[steps]))]
         content = Content(rows, count, found, ignored, rejected, lines_skipped=records.lines_skipped, fields_cut=cut)
         if not faulty:
             return content
         details = copy.with_name(f"{copy.name}.invalid")
-        self._copy(" UNION ALL ".join(f"({each.invalid_values()})" for each in faulty), details)
+        self._copy(" UNION ALL ".join(f"({query.invalid_values()})" for query in faulty), details)
         row, field, value, reason = self._one(
             f"SELECT * EXCLUDE (rejects) FROM {parquet(details)} ORDER BY rejects DESC, 1, 2 LIMIT 1"
         )
@@ -216,7 +215,7 @@ class Reader:
             steps: f"(SELECT *{'' if steps else ', file_row_number + 1 AS dwa_row'} FROM {parquet(path)})"
             for steps, path in rows.items()
         }
-        parts = (f"SELECT dwa_row, dwa_rejected_fields AS keys FROM {each}" for each in numbered.values())
+        parts = (f"SELECT dwa_row, dwa_rejected_fields AS keys FROM {query}" for query in numbered.values())
         self.engine.execute(f"""CREATE OR REPLACE TEMP TABLE rejected AS
             SELECT dwa_row, string_agg(DISTINCT keys, '' ORDER BY keys) AS keys FROM ({" UNION ALL ".join(parts)})
             WHERE keys IS NOT NULL GROUP BY dwa_row""")
@@ -235,22 +234,25 @@ class Reader:
 
 
 def is_streamed(source: Source, name: str, size: int, room: int) -> bool:
-    """Whether a file is a CSV whose copies might not fit in this many bytes. A zip archive cannot be streamed."""
+    """Return whether a file is a CSV whose copies might not fit in this many bytes, and is no zip archive."""
     spec = format_of(source)
     growth = {"none": 1, "zip": 0}.get(compression_of(spec, name), _USUAL_PACKING)
     return type_of(spec, name) == "csv" and _COPIES * growth * size > room
 
 
 def folder_values(path: str) -> dict[str, str]:
-    """Of the folders that are named like `country=NO`."""
+    """Return the names and values of the folders in a path that are named like `country=NO`."""
     pairs = (folder.partition("=") for folder in path.split("/")[:-1])
     return {unquote(name): unquote(value) for name, equals, value in pairs if equals}
 
 
 def _with_folders(records: Records, source: Source, path: str) -> Records:
-    """A field that the file lacks may be in the name of a folder."""
+    """Add the fields that the file lacks, but that the names of its folders give."""
     values = folder_values(path)
-    names, lacking = list(values), [each for each in source.fields if each.key not in records.cells and not each.level]
+    names, lacking = (
+        list(values),
+        [field for field in source.fields if field.key not in records.cells and not field.level],
+    )
     found = {key: values[names[tiers[0][0]]] for key, tiers in match_columns(spellings_of(lacking), names).items()}
     if not found or not records.cells:
         return records
@@ -261,9 +263,9 @@ def _with_folders(records: Records, source: Source, path: str) -> Records:
 
 
 def _require_fields(source: Source, records: Records, may_lack: Collection[str]) -> None:
-    found = {key for each in (records, *records.lists.values()) for key in each.cells}
-    missing = [each.key for each in source.fields if each.key not in found and each.key not in may_lack]
-    if any(each.level for each in source.fields) and not records.lists:
+    found = {key for level in (records, *records.lists.values()) for key in level.cells}
+    missing = [field.key for field in source.fields if field.key not in found and field.key not in may_lack]
+    if any(field.level for field in source.fields) and not records.lists:
         raise UnreadableError("its format has no lists, but the source declares some. Deliver it as JSON or Parquet.")
     if not missing and found:
         return

@@ -1,4 +1,4 @@
-"""What each file format gives: its records as a DuckDB relation, with the fields found in it."""
+"""Defines what each file format gives: its records as a DuckDB relation, with the fields found in it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -41,12 +41,12 @@ class UnreadSheetError(UnreadableError):
 
 @dataclass(frozen=True)
 class Line:
-    """A row that is not empty."""
+    """A line is one of a table's first rows that is not empty."""
 
     way: str
     """The separator that it was split by, or its sheet."""
     number: int
-    """From 0."""
+    """Its place in the file, from 0."""
     cells: list[str]
     height: int = 1
 
@@ -57,7 +57,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Cell:
-    """SQL for a field's value in a record, and the type that the file gives it."""
+    """A cell is the SQL for a field's value in a record, with the type that the file gives it."""
 
     sql: str
     type: str = "VARCHAR"
@@ -76,7 +76,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Records:
-    """The records of a file, or the elements of one of their lists."""
+    """These are the records of a file, or the elements of one of their lists."""
 
     relation: str
     cells: dict[str, Cell]
@@ -93,7 +93,7 @@ class Records:
     retry: "Callable[[], Records] | None" = None
     """Gives a slower reading, whose verdict stands, for a file that this one refuses or does not account for."""
     lists: "Mapping[Steps, Records]" = field(default_factory=dict)
-    """Of the records: every list below them."""
+    """Every list below the records, at any depth. The lists themselves have none."""
     carried: Sequence[str] = ()
     """Technical columns of the relation."""
     faults: Mapping[str, tuple[str, str]] = field(default_factory=dict)
@@ -101,15 +101,17 @@ class Records:
 
 
 def text(value: str | Path) -> str:
+    """Return a value as a DuckDB string literal."""
     return "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
 def parquet(path: str | Path) -> str:
-    """Left alone, DuckDB adds a column for each folder that is named like `env=dev`."""
+    """Return SQL that reads a Parquet file, and adds no column for a folder that is named like `env=dev`."""
     return f"read_parquet({text(path)}, hive_partitioning = false)"
 
 
 def spelled(raw: str, pattern: str) -> str:
+    """Return SQL that says whether a whole text matches a pattern."""
     return f"regexp_full_match({raw}, {text(pattern)})"
 
 
@@ -128,12 +130,12 @@ def quoted(name: str) -> str:
 
 
 def spellings_of(fields: Iterable[SourceField]) -> dict[str, tuple[str, ...]]:
-    """In a flat file, a nested field is a column with its dotted path for a name."""
-    return {each.key: each.spellings for each in fields}
+    """Return the names that each field may have. In a flat file, a nested field has its dotted path."""
+    return {field.key: field.spellings for field in fields}
 
 
 def match_columns(spellings: Mapping[str, tuple[str, ...]], names: Sequence[str]) -> dict[str, list[list[int]]]:
-    """For each key that is found, the positions of its columns in tiers: exact names, then loose ones."""
+    """Return the positions of the columns that match each key, in tiers: exact names, then loose ones."""
     if len(names) > MAX_COLUMNS:
         raise UnreadableError(f"it has more than {MAX_COLUMNS:,} columns. Split it.")
     declared = {spelling for own in spellings.values() for spelling in own}
@@ -145,15 +147,15 @@ def match_columns(spellings: Mapping[str, tuple[str, ...]], names: Sequence[str]
         else:
             similar.setdefault(loose(name), []).append(position)
     tiers = {
-        key: [exact[each] for each in own if each in exact]
-        + [similar[each] for each in map(loose, own) if each in similar]
+        key: [exact[spelling] for spelling in own if spelling in exact]
+        + [similar[spelling] for spelling in map(loose, own) if spelling in similar]
         for key, own in spellings.items()
     }
     return {key: found for key, found in tiers.items() if found}
 
 
 def single_columns(fields: Sequence[SourceField], names: Sequence[str]) -> dict[str, int]:
-    """For each field that is found, the position of its one best column."""
+    """Return the position of the one best column of each field that is found."""
     best = {key: tiers[0] for key, tiers in match_columns(spellings_of(fields), names).items()}
     for key, positions in best.items():
         if len(positions) > 1:
@@ -164,8 +166,8 @@ def single_columns(fields: Sequence[SourceField], names: Sequence[str]) -> dict[
 
 
 def by_position(fields: Sequence[SourceField], width: int) -> tuple[list[str], dict[str, int]]:
-    """For a file with no header: names for its columns, and the position of each field."""
-    return [f"column {number + 1}" for number in range(width)], {each.key: n for n, each in enumerate(fields[:width])}
+    """Return names for the columns of a file with no header, and the position of each field."""
+    return [f"column {number + 1}" for number in range(width)], {field.key: n for n, field in enumerate(fields[:width])}
 
 
 def unmatched(names: Sequence[str], used: Iterable[int]) -> list[str]:

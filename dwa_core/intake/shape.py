@@ -1,4 +1,4 @@
-"""The fields of a file that has no contract yet."""
+"""Finds the fields of a file whose source is not declared yet."""
 
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -34,9 +34,9 @@ class Leaf(NamedTuple):
 
 class Shape(NamedTuple):
     steps: list[Steps]
-    """To each value."""
+    """The path to each value."""
     leaves: dict[Steps, Leaf]
-    """For those of which the format says something."""
+    """What the format says of those values, where it says anything."""
     settings: dict[str, Any]
     """The keys of `format` that its source needs."""
     notes: Sequence[str] = ()
@@ -49,7 +49,7 @@ class Shape(NamedTuple):
 def shape_of(
     engine: DuckDBPyConnection, path: Path, file_type: FileType, spec: Format, known: Collection[str]
 ) -> Shape:
-    """`known` may name a column, which settles the header."""
+    """Return the fields and settings that a sample shows. `known` may name a column, which settles the header."""
     if file_type == "csv":
         layout = layout_of(csv_files.first_rows(path, spec), known)
         # The header tells a usual separator, also when that changes.
@@ -99,9 +99,9 @@ def _parquet_shape(engine: DuckDBPyConnection, path: Path) -> Shape:
 
 def _json_shape(engine: DuckDBPyConnection, nodes: str) -> Shape:
     shape = _events(leaves := _leaves(engine, nodes))
-    lists = {each[: each.index(LIST)] for each in leaves if LIST in each[:-1]}
+    lists = {path[: path.index(LIST)] for path in leaves if LIST in path[:-1]}
     has_own_key = any(
-        loose(each[0]).endswith("id") for each in leaves if len(each) == 1 and "request" not in each[0].lower()
+        loose(path[0]).endswith("id") for path in leaves if len(path) == 1 and "request" not in path[0].lower()
     )
     is_envelope = len(lists) == 1 and not has_own_key and shape.envelope is None
     if not is_envelope or len(engine.execute(f"SELECT 1 FROM {nodes} LIMIT 2").fetchall()) > 1:
@@ -118,7 +118,7 @@ _LOG_POSITIONS = (("lsn",), ("file", "pos", "row"), ("file", "pos"), ("commit_ls
 
 
 def _events(leaves: dict[Steps, Leaf]) -> Shape:
-    """Of Debezium's events, keep the row after each change."""
+    """Return the shape of these values. If they are Debezium's events, keep only the row after each change."""
     for envelope in (), ("payload",):
         after = {
             steps: leaf for steps, leaf in leaves.items() if steps[:-1][: len(envelope) + 1] == (*envelope, "after")
@@ -132,7 +132,7 @@ def _events(leaves: dict[Steps, Leaf]) -> Shape:
 
 
 def _leaves(engine: DuckDBPyConnection, nodes: str) -> dict[Steps, Leaf]:
-    """Go down one depth at a time, so that the work grows with the data and not with the number of its keys."""
+    """Find the path and kind of each value, one depth at a time, so that many keys cost no more than few."""
     contents(engine, nodes, [()])
     engine.execute(f"CREATE OR REPLACE TEMP TABLE nodes AS SELECT 0 AS place, node::JSON AS node FROM {nodes}")
     found: dict[Steps, Leaf] = {}
@@ -156,11 +156,11 @@ def _leaves(engine: DuckDBPyConnection, nodes: str) -> dict[Steps, Leaf]:
             [[place for place, _ in deeper], [name for _, name in deeper], len(deeper)],
         )
         frontier = [(*frontier[place], name) for place, name in deeper]
-    found = dict(sorted(found.items(), key=lambda each: len(each[0])))
+    found = dict(sorted(found.items(), key=lambda entry: len(entry[0])))
     merged: dict[Steps, Leaf] = {}
     spellings = respelled(list(found), lambda steps, other: _stand_together(engine, nodes, steps, other))
     for steps, leaf in zip(spellings, found.values(), strict=True):
-        merged[steps] = together([merged.get(steps, leaf), leaf])
+        merged[steps] = merged_leaf([merged.get(steps, leaf), leaf])
     return merged
 
 
@@ -186,16 +186,16 @@ def _leaf(kinds: set[str]) -> Leaf:
     return Leaf("string") if kinds == {"VARCHAR"} else Leaf("typed", "Boolean" if kinds == {"BOOLEAN"} else "Varchar")
 
 
-def together(leaves: Collection[Leaf]) -> Leaf:
+def merged_leaf(leaves: Collection[Leaf]) -> Leaf:
     """Return what several files or spellings say of one field. Where they differ, only numbers stay numbers."""
     if len(known := set(leaves) - {Leaf()}) < 2:
         return next(iter(known), Leaf())
-    are_numbers = all(each.origin == "number" or each.data_type.startswith(("Integer", "Decimal")) for each in known)
+    are_numbers = all(leaf.origin == "number" or leaf.data_type.startswith(("Integer", "Decimal")) for leaf in known)
     return Leaf("number" if are_numbers else "typed")
 
 
 def respelled(leaves: list[Steps], are_distinct: Callable[[Steps, str], bool]) -> list[Steps]:
-    """With one spelling for each name, as a field finds the others too, unless they stand side by side."""
+    """Return the paths with one spelling for each name, unless two spellings stand side by side in a record."""
     spellings: dict[Steps, Steps] = {(): ()}
     first: dict[tuple[Steps, str], str] = {}
     for steps in (leaf[:depth] for leaf in leaves for depth in range(1, len(leaf) + 1)):
@@ -203,7 +203,7 @@ def respelled(leaves: list[Steps], are_distinct: Callable[[Steps, str], bool]) -
             parent, name = spellings[steps[:-1]], steps[-1]
             other = first.setdefault((parent, loose(name)), name)
             spellings[steps] = (*parent, name if other == name or are_distinct(steps, other) else other)
-    return [spellings[each] for each in leaves]
+    return [spellings[leaf] for leaf in leaves]
 
 
 def _stand_together(engine: DuckDBPyConnection, nodes: str, steps: Steps, other: str) -> bool:

@@ -22,7 +22,7 @@ _PIECE_CHARACTERS = 2**16
 
 
 class Splitter:
-    """Gives records with `CELL` between their cells. One that cannot be split has the mark of its fault in it."""
+    """This splits text into records with `CELL` between their cells, and marks any that cannot be split."""
 
     def __init__(self, spec: Format, delimiter: str, marked_escape: str | None = None) -> None:
         self._spec, self._delimiter, self._marked_escape = spec, delimiter, marked_escape
@@ -33,8 +33,8 @@ class Splitter:
         if quote:
             # Only a quote at the start of a cell opens a value, unlike that in `5" nail`.
             space = "" if " " in delimiter else " "
-            starts = [f"{before}{each}" for before in (r"\A", gap, *ends) for each in {"", space}]
-            opening = f"{quote}(?:{'|'.join(f'(?<={each}{quote})' for each in starts)})"
+            starts = [f"{before}{padding}" for before in (r"\A", gap, *ends) for padding in {"", space}]
+            opening = f"{quote}(?:{'|'.join(f'(?<={start}{quote})' for start in starts)})"
             inside = rf"(?:[^{quote}{escape}]++|{quote}{quote}{f'|{escape}.?' * bool(escape)})*+"
             closing = rf"{quote}{f'{space}*+' * bool(space)}(?={gap}|{'|'.join(ends)}|\Z)"
             self._protected = re.compile(f"({opening}{inside})(?:{closing}|({quote}|\\Z))", re.DOTALL)
@@ -55,7 +55,7 @@ class Splitter:
                 begun, is_last = OVERSIZED, True
             records += [begun] if is_last and begun else []
             if len(marked) * 4 + len(records[0] if records else "") * 4 > MAX_RECORD_BYTES:
-                records = [OVERSIZED if _size(each) > MAX_RECORD_BYTES else each for each in records]
+                records = [OVERSIZED if _size(record) > MAX_RECORD_BYTES else record for record in records]
             yield records
 
     def _after_last_line(self, piece: str) -> int:
@@ -73,7 +73,7 @@ class Splitter:
         between = self._separated(_VALUE.join(plain) + _VALUE * bool(open_value))
         if not values:
             return between.removesuffix(_VALUE), open_value
-        unquoted = self._unquoted(_VALUE.join([each[1:] for each in values])).split(_VALUE)
+        unquoted = self._unquoted(_VALUE.join([value[1:] for value in values])).split(_VALUE)
         if faults.count(None) < len(faults):
             marks = {None: "", "": UNCLOSED, self._spec.quote: MISPLACED}
             unquoted = [value + marks[fault] for value, fault in zip(unquoted, faults, strict=True)]
@@ -121,7 +121,10 @@ def as_relation(engine: DuckDBPyConnection, batches: Iterable[list[str]], column
             lines = _RECORD.join(records).replace('"', '""').replace(CELL, '","').replace(_RECORD, '"\n"')
             file.write(f'"{lines}"\n')
             count, longest = count + len(records), max(longest, *map(len, records))
-    most, types = 4 * longest + 10 * len(columns) + 1000, ", ".join(f"{each}: 'VARCHAR'" for each in (*columns, DAMAGE))
+    most, types = (
+        4 * longest + 10 * len(columns) + 1000,
+        ", ".join(f"{column}: 'VARCHAR'" for column in (*columns, DAMAGE)),
+    )
     ((copied,),) = engine.execute(f"""
         COPY (FROM read_csv({text(plain)}, auto_detect = false, header = true, delim = ',', quote = '"', escape = '"',
             parallel = false, max_line_size = {most}, buffer_size = {max(2 * most, 2**23)}, columns = {{{types}}},

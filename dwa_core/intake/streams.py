@@ -24,7 +24,7 @@ _RELATION = "streamed_records"
 
 
 class Bytes(io.RawIOBase):
-    """Pieces, as a file that can only be read."""
+    """This presents pieces of bytes as a file that can only be read."""
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
         self._pieces, self._rest, self._position = pieces, memoryview(b""), 0
@@ -44,7 +44,7 @@ class Bytes(io.RawIOBase):
 
 
 class Stream:
-    """A text file, of which only the start is on the disk, as `head`."""
+    """A stream is a text file of which only the start is on the disk, as `head`."""
 
     def __init__(self, pieces: Pieces, head: Path, spec: Format) -> None:
         self._pieces, self._head, self._spec = pieces, head, spec
@@ -89,7 +89,7 @@ class Stream:
                 raise
 
         engine.register(_RELATION, _Scans(noting_failure, names := [*columns, DAMAGE]))
-        cells = ", ".join(f"nullif({each}, '') AS {each}" for each in names)
+        cells = ", ".join(f"nullif({name}, '') AS {name}" for name in names)
         return f"(SELECT {cells} FROM {_RELATION})"
 
     @contextmanager
@@ -113,7 +113,7 @@ class _Text(io.TextIOBase):
 
 
 class _Scans:
-    """DuckDB asks this for a new Arrow stream in each query."""
+    """This gives DuckDB a new Arrow stream for each query."""
 
     def __init__(self, batches: Callable[[], Iterator[list[str]]], names: list[str]) -> None:
         import pyarrow as pa
@@ -134,7 +134,7 @@ class _Scans:
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        joined, gap = (each.encode(errors="surrogatepass") for each in (CELL.join(records), CELL))
+        joined, gap = (string.encode(errors="surrogatepass") for string in (CELL.join(records), CELL))
         cells = pc.split_pattern(pa.array([joined]), gap).values.cast(pa.string())
         rows = pa.FixedSizeListArray.from_arrays(cells, width := len(self._schema))
-        return pa.record_batch([pc.list_element(rows, each) for each in range(width)], schema=self._schema)
+        return pa.record_batch([pc.list_element(rows, position) for position in range(width)], schema=self._schema)

@@ -34,7 +34,7 @@ def find_header(fields: Sequence[SourceField], rows: Sequence[Line]) -> Line:
 def check_titles(fields: Sequence[SourceField], header: Line, rows: Iterable[Line]) -> None:
     """Refuse to pass over a row above the header that is another header, or that could be a record."""
     spellings, counted = spellings_of(fields), with_digits(fields, header.cells)
-    for row in (each for each in rows if each.way == header.way and each.number < header.number):
+    for row in (line for line in rows if line.way == header.way and line.number < header.number):
         named = len(match_columns(spellings, row.cells))
         if 2 * named > len(row.filled) or could_be_record(row, header, counted):
             raise UnreadableError(
@@ -45,7 +45,7 @@ def check_titles(fields: Sequence[SourceField], header: Line, rows: Iterable[Lin
 
 
 def could_be_record(row: Line, header: Line, counted: Iterable[int] = ()) -> bool:
-    """Whether a row has the shape of a record. A record has digits in each `counted` column that it fills."""
+    """Return whether a row has the shape of a record. A record has digits in each `counted` column that it fills."""
     cells = [cell.strip() for cell in row.cells]
     filled = list(filter(None, cells))
     if len(filled) > 1 and VALUE.fullmatch(filled[0]):
@@ -60,19 +60,19 @@ def could_be_record(row: Line, header: Line, counted: Iterable[int] = ()) -> boo
 
 
 def is_labelled(filled: Sequence[str]) -> bool:
-    """Whether a row is a label with its value, such as `Report:,Sales`."""
+    """Return whether a row is a label with its value, such as `Report:,Sales`."""
     return filled[0].endswith(":") and not filled[-1].endswith(":")
 
 
 def with_digits(fields: Sequence[SourceField], header: Sequence[str]) -> list[int]:
     """Return the columns of numbers and dates."""
-    counted = [each for each in fields if (each.is_numeric and not each.parse_as) or each.data_type.has_day]
+    counted = [field for field in fields if (field.is_numeric and not field.parse_as) or field.data_type.has_day]
     found = match_columns(spellings_of(fields), header)
-    return [found[each.key][0][0] for each in counted if each.key in found]
+    return [found[field.key][0][0] for field in counted if field.key in found]
 
 
 class Rows:
-    """The rows below a header, whose cells are the `columns` of a relation. An empty cell is NULL."""
+    """This tells records from the other rows below a header. Their cells are a relation's `columns`, NULL if empty."""
 
     def __init__(self, columns: Sequence[str], header: Sequence[str], fields: Sequence[SourceField]) -> None:
         self._columns, self._header = columns, [_bare(name) for name in header]
@@ -84,7 +84,7 @@ class Rows:
 
     @property
     def is_plain(self) -> str:
-        """SQL for a row that is certainly a record."""
+        """Return SQL that says whether a row is certainly a record."""
         return f"{self._is_filled} AND NOT {self._may_be_header}"
 
     def records(self, engine: DuckDBPyConnection, relation: str, has_damage: bool = False) -> tuple[str, int]:
@@ -108,19 +108,21 @@ class Rows:
                     position = names.index(self._header[self._first])
                     doubtful.setdefault(position, set()).add(row[position])
         records = f"(FROM {relation} WHERE {' AND '.join(is_record)})"
-        if any(self._heads_values(engine, records, *each) for each in doubtful.items()):
+        if any(self._heads_values(engine, records, *doubt) for doubt in doubtful.items()):
             raise UnreadableError(_SECOND_HEADER)
         return records, skipped
 
     def refuse_header(self, cells: Iterable[str]) -> None:
         """Raise if a row has several names of columns or fields, in at least half of its cells, and no value."""
         filled = set(filter(None, map(_bare, cells)))
-        named = {each for each in filled & self._known if not VALUE.fullmatch(each)}
+        named = {name for name in filled & self._known if not VALUE.fullmatch(name)}
         if len(named) > 1 and 2 * len(named) >= len(filled) and not any(map(VALUE.fullmatch, filled - self._known)):
             raise UnreadableError(_SECOND_HEADER)
 
     def _heads_values(self, engine: DuckDBPyConnection, records: str, position: int, spellings: set[str]) -> bool:
-        """Whether the first column's name, in a later row, has only values with digits in its column above and below.
+        """Return whether the first column's name, in a later row, has only values with digits above and below it.
+
+        One name alone may be a word in a record, but hardly in the place of a key.
 
         One name alone may be a word in a record, but hardly in the place of a key.
         """
@@ -145,7 +147,7 @@ class Rows:
 
     @property
     def _may_be_header(self) -> str:
-        """SQL for a row with two names, or that of the first column.
+        """Return SQL that says whether a row has two column names, or that of the first column.
 
         To be quick, it looks further only if one of the first cells is a name.
         """
@@ -155,7 +157,7 @@ class Rows:
         spellings = ("[ _]*".join(map(re.escape, re.split(r"[\s_]+", name.strip()))) for name in watched)
         pattern = f"(?i)[{_AROUND_A_NAME}]*(?:{'|'.join(spellings)})[{_AROUND_A_NAME}]*"
         # Numbers and dates sort before the first letter.
-        first = (f"({each} >= ':' AND {spelled(each, pattern)})" for each in self._columns[:_COLUMNS_WATCHED])
+        first = (f"({column} >= ':' AND {spelled(column, pattern)})" for column in self._columns[:_COLUMNS_WATCHED])
         bare = rf"lower(regexp_replace(trim(cell, {text(_AROUND_A_NAME)}), '[\s_]+', '', 'g'))"
         known = ", ".join(text(re.sub(r"[\s_]+", "", name).lower()) for name in self._names)
         cells = f"list_transform([{', '.join(self._columns)}], lambda cell: {bare})"

@@ -1,4 +1,4 @@
-"""The queries that turn one level's records into typed rows, and into a list of their bad values."""
+"""Builds the queries that turn one level's records into typed rows, and into a list of their bad values."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -19,30 +19,35 @@ class _Test:
     value: str
     is_invalid: str
     reason: str
-    """SQL."""
+    """SQL for the reason that is recorded."""
     rejects: bool
 
 
 class TypedQuery:
-    """Field N is `rN` as it stands in the file, and `tN` once typed. With what each has `shown`, it is thorough."""
+    """This builds the queries for one level. Field N is `rN` as it stands in the file, and `tN` once typed.
+
+    It takes only standard spellings, unless it is told which conventions each column has `shown`.
+    """
 
     def __init__(self, records: Records, source: Source, shown: Mapping[str, Collection[str]] | None = None) -> None:
         self._records, self._source = records, source
-        self._fields = [each for each in source.fields if each.key in records.cells]
+        self._fields = [field for field in source.fields if field.key in records.cells]
         self._readings = [
-            reading(each, records.cells[each.key], source, f"r{n}", None if shown is None else shown.get(each.key, ()))
-            for n, each in enumerate(self._fields)
+            reading(
+                field, records.cells[field.key], source, f"r{n}", None if shown is None else shown.get(field.key, ())
+            )
+            for n, field in enumerate(self._fields)
         ]
-        self._times = [n for n, each in enumerate(self._readings) if each.is_cut]
+        self._times = [n for n, read in enumerate(self._readings) if read.is_cut]
         self._tests = [
             _Test(
-                each.key,
+                field.key,
                 f"r{n}",
                 f"(r{n} IS NOT NULL AND t{n} IS NULL)",
                 _reason(read),
-                each.on_invalid == "reject",
+                field.on_invalid == "reject",
             )
-            for n, (each, read) in enumerate(zip(self._fields, self._readings, strict=True))
+            for n, (field, read) in enumerate(zip(self._fields, self._readings, strict=True))
             if read.typed
         ]
         self._tests += [
@@ -53,33 +58,34 @@ class TypedQuery:
         values = [f"if({DAMAGE} IS NULL, {e.raw}, NULL)" if records.has_damage else e.raw for e in self._readings]
         self._damage = [_Test(WHOLE_ROW, "''", f"{DAMAGE} IS NOT NULL", DAMAGE, True)] * records.has_damage
         raw = [
-            *(f"{each} AS r{n}" for n, each in enumerate(values)),
+            *(f"{value} AS r{n}" for n, value in enumerate(values)),
             *[DAMAGE] * records.has_damage,
             *records.carried,
             *(sql for sql, _ in records.faults.values()),
         ]
         self._raw = f"(SELECT {', '.join(raw) or '1'} FROM {records.relation})"
-        typed = [f"{each.typed or f'r{n}'} AS t{n}" for n, each in enumerate(self._readings)]
+        typed = [f"{read.typed or f'r{n}'} AS t{n}" for n, read in enumerate(self._readings)]
         self._both = f"(SELECT {', '.join(['*', *typed])} FROM {self._raw})"
 
     @property
     def converts_nothing(self) -> bool:
         pairs = zip(self._fields, self._readings, strict=True)
         return self._records.is_typed_parquet and all(
-            read.raw == quoted(each.typed_name) and (read.only_checks or not read.typed) for each, read in pairs
+            read.raw == quoted(field.typed_name) and (read.only_checks or not read.typed) for field, read in pairs
         )
 
     def proof(self) -> str:
-        """The rows, and those that are not valid. Hashing decodes every page, which proves the file whole."""
+        """Return a query that counts all rows and the invalid ones. Its hash decodes every page, which finds damage."""
         return (
             f"SELECT count(*), count(*) FILTER ({_any(self._tests)}), "
             f"max(hash(*COLUMNS('^r[0-9]+$'))) FROM {self._both}"
         )
 
     def thorough(self, engine: DuckDBPyConnection) -> "TypedQuery":
+        """Return the query that takes every clear spelling, after finding each column's decimal mark and date order."""
         blind = TypedQuery(self._records, self._source, {})
         pairs = zip(blind._fields, blind._readings, strict=True)
-        clues = {(each.key, name): sql for each, read in pairs for name, sql in read.clues.items()}
+        clues = {(field.key, name): sql for field, read in pairs for name, sql in read.clues.items()}
         if not clues:
             return blind
         (found,) = engine.execute(
@@ -95,17 +101,17 @@ class TypedQuery:
 
     def rows(self) -> str:
         columns = [
-            f"CAST(t{n} AS {stored_type(each.data_type)}) AS {quoted(each.typed_name)}"
-            for n, each in enumerate(self._fields)
+            f"CAST(t{n} AS {stored_type(field.data_type)}) AS {quoted(field.typed_name)}"
+            for n, field in enumerate(self._fields)
         ]
         columns += [f"t{n} IS NOT NULL AND {self._readings[n].is_cut} AS dwa_cut_{n}" for n in self._times]
-        rejecting = [each for each in self._tests if each.rejects]
-        keys = "".join(f", CASE WHEN {each.is_invalid} THEN {text(each.key + ',')} END" for each in rejecting)
-        all_keys = text("".join(f",{each.key}" for each in self._source.fields) + ",")
-        damaged = "".join(f"WHEN {each.is_invalid} THEN {all_keys}" for each in self._damage)
-        others = [each for each in self._tests if not each.rejects]
+        rejecting = [test for test in self._tests if test.rejects]
+        keys = "".join(f", CASE WHEN {test.is_invalid} THEN {text(test.key + ',')} END" for test in rejecting)
+        all_keys = text("".join(f",{field.key}" for field in self._source.fields) + ",")
+        damaged = "".join(f"WHEN {test.is_invalid} THEN {all_keys}" for test in self._damage)
+        others = [test for test in self._tests if not test.rejects]
         return f"""
-            SELECT {"".join(f"{each}, " for each in (*columns, *self._records.carried))}
+            SELECT {"".join(f"{column}, " for column in (*columns, *self._records.carried))}
                 CASE {damaged} WHEN {_any(rejecting)} THEN concat(','{keys}) END AS dwa_rejected_fields,
                 (dwa_rejected_fields IS NOT NULL AND NOT ({_any(self._damage)})) OR {_any(others)} AS dwa_has_invalid
             FROM {self._both}"""
@@ -122,8 +128,8 @@ class TypedQuery:
     def invalid_values(self) -> str:
         tests = [*self._tests, *self._damage]
         # A bad value may have slipped from another cell of its row, so its own field does not tell what it is.
-        is_sensitive = any(each.classification.sensitive for each in self._source.fields)
-        details = ", ".join(f"CASE WHEN {each.is_invalid} THEN {_detail(each, is_sensitive)} END" for each in tests)
+        is_sensitive = any(field.classification.sensitive for field in self._source.fields)
+        details = ", ".join(f"CASE WHEN {test.is_invalid} THEN {_detail(test, is_sensitive)} END" for test in tests)
         number = "dwa_row" if "dwa_row" in self._records.carried else "row_number() OVER ()"
         return f"""
             SELECT row_number, detail.* FROM (
@@ -149,4 +155,4 @@ def _detail(test: _Test, is_sensitive: bool) -> str:
 
 
 def _any(tests: Collection[_Test]) -> str:
-    return " OR ".join(each.is_invalid for each in tests) or "false"
+    return " OR ".join(test.is_invalid for test in tests) or "false"

@@ -1,4 +1,4 @@
-"""Strict typing, as DuckDB SQL. A value is taken only if it can be read in one way and loses nothing.
+"""Types values strictly, as DuckDB SQL. A value is taken only if it can be read in one way and loses nothing.
 
 A quick reading takes only the standard spellings. If it leaves any value out, a thorough one follows.
 """
@@ -31,7 +31,7 @@ _FILE_TYPES = {
 
 @dataclass(frozen=True)
 class Reading:
-    """How one field is read, in two steps so that each piece of SQL runs once."""
+    """A reading is the SQL that types one field, in two steps so that each piece runs once."""
 
     raw: str
     """The value as it stands, or NULL if it is empty."""
@@ -49,13 +49,16 @@ class Reading:
 
 
 def stored_type(data_type: DataType) -> str:
-    """Custom types belong to the target, so they travel as text."""
+    """Return the DuckDB type in which a value is stored. Custom types belong to the target, so they are text."""
     names = {Kind.INTEGER: "BIGINT", Kind.CUSTOM: "VARCHAR"}
     return names.get(data_type.kind, str(data_type).upper())
 
 
 def reading(spec: SourceField, cell: Cell, source: Source, raw: str, shown: Collection[str] | None = None) -> Reading:
-    """`raw` names the first step's result. With the conventions that the column has `shown`, it is thorough."""
+    """Return how a field is read. `raw` names the result of the first step.
+
+    With the conventions that the column has `shown`, the reading is the thorough one.
+    """
     wanted = spec.data_type.guard or spec.data_type
     is_text = wanted.kind in (Kind.VARCHAR, Kind.CUSTOM)
     if not is_text and not spec.data_type.custom and _is_already_typed(cell.type, wanted, source):
@@ -155,7 +158,7 @@ class _Number:
         return Reading(value, typed)
 
     def _digits(self, shown: Collection[str]) -> str:
-        """A text such as `1.250` must never load as two values, unless each file proves its own reading."""
+        """Return SQL for a number's plain digits. `1.250` may have two values only if each file proves its own."""
         if self._point:
             return numbers.digits(self._raw, self._point, "")
         if len(shown) == 1:
@@ -195,7 +198,7 @@ def _moment(
         expected = (
             f'a {kind} that can be read in one way and loses nothing; set parseAs, such as "%d/%m/%Y", to say how'
         )
-        clues = {each: moments.shows_order(raw, each) for each in ("dm", "md")}
+        clues = {way: moments.shows_order(raw, way) for way in ("dm", "md")}
     is_cut = None if kind is Kind.DATE else moments.is_cut(raw, parse_as)
     return Reading(value, typed(clock), expected, clues, causes=causes, is_cut=is_cut)
 

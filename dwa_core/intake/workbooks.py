@@ -34,7 +34,7 @@ _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", 
 
 @dataclass(frozen=True)
 class Wanted:
-    """The part of a workbook that a source reads."""
+    """This is the part of a workbook that a source reads."""
 
     sheet: str
     start: int
@@ -62,7 +62,7 @@ def store_sheet(path: Path, wanted: Wanted, stored: Path) -> tuple[dict[int, Cel
         filled, count = _filled_rows(texts), wanted.spec.skip_last_rows
         end = max(wanted.start, filled[max(0, len(filled) - count)].as_py()) if count else texts.num_rows
         if is_zipfile(path):
-            places = {each.absolute_index for each in sheet.selected_columns if each.index in wanted.columns}
+            places = {column.absolute_index for column in sheet.selected_columns if column.index in wanted.columns}
             check_formulas(path, wanted.sheet, places, range(wanted.start, end if count else 2**31))
         del sheet
         cells = _Cells(book, wanted.sheet, texts, range(wanted.start, end))
@@ -98,9 +98,11 @@ def _texts(sheet: Any) -> tuple[pa.Table, dict[int, pa.Array]]:
             names[column] = [None] * batch.num_rows
         names[column][row] = _ERRORS.get(kind, "#VALUE!")
     marks = {column: pa.array(own, pa.string()) for column, own in names.items()}
-    columns = [pc.coalesce(each, marks[n]) if n in marks else each for n, each in enumerate(batch.columns)]
-    columns = [pc.if_else(empty, None, each) if (empty := pc.equal(each, "")).true_count else each for each in columns]
-    table = pa.table({str(position): each for position, each in enumerate(columns)})
+    columns = [pc.coalesce(column, marks[n]) if n in marks else column for n, column in enumerate(batch.columns)]
+    columns = [
+        pc.if_else(empty, None, column) if (empty := pc.equal(column, "")).true_count else column for column in columns
+    ]
+    table = pa.table({str(position): column for position, column in enumerate(columns)})
     return table, {column: pc.is_valid(own) for column, own in marks.items()}
 
 
@@ -112,7 +114,7 @@ def _filled_rows(texts: pa.Table) -> pa.Array:
 
 
 class _Cells:
-    """fastexcel gives a column as one type, and never a cell's own. Reading it as several types tells that."""
+    """This finds each cell's type by reading its column as several, as fastexcel gives a column only one."""
 
     def __init__(self, book: fastexcel.ExcelReader, name: str, texts: pa.Table, rows: range) -> None:
         self._book, self._name, self._start, self._rows = book, name, rows.start, slice(rows.start, rows.stop)
@@ -120,7 +122,7 @@ class _Cells:
         self._errors: dict[str, pa.Array] = {}
 
     def table(self) -> pa.Table:
-        read = {f"{kind}{n}": each for kind, own in self._read.items() for n, each in enumerate(own.columns)}
+        read = {f"{kind}{n}": column for kind, own in self._read.items() for n, column in enumerate(own.columns)}
         return pa.table(read | self._errors)
 
     def add_errors(self, position: int, is_error: pa.Array) -> str:
@@ -128,7 +130,7 @@ class _Cells:
         return name
 
     def column(self, position: int) -> str:
-        """As text, a number has nine decimals, and a date a time of midnight."""
+        """Return SQL for a cell's exact text. fastexcel cuts a number to nine decimals, and adds midnight to a date."""
         text, number = f"string{position}", self._named("float", position)
         has_noise = f"strlen({text}) > 16 AND {text} = rtrim(printf('%.9f', {number}), '0')"
         is_cut = f"(TRY_CAST({text} AS DOUBLE) <> {number} OR {has_noise}) AND abs({number}) < 1e15"
@@ -136,7 +138,7 @@ class _Cells:
             ELSE regexp_replace({text}, '^(\\d{{4}}-\\d\\d-\\d\\d) 00:00:00$', '\\1') END"""
 
     def is_number(self, position: int, spec: Format) -> str:
-        """A number can be read as a date, unless it is large, and a text cannot. It is asked only if it matters."""
+        """Return SQL that tells a number from a text. Only a number can be read as a date, unless it is large."""
         is_plain = f"NOT contains(lower(string{position}), 'e')"
         if spec.decimal != "," and not pc.any(self._matching(position, f",|^{EITHER}$")).as_py():
             return is_plain
@@ -144,7 +146,10 @@ class _Cells:
         return f"{is_plain} AND ({self._named('datetime', position)} IS NOT NULL OR {is_large})"
 
     def _when_span(self, position: int) -> str:
-        """A time or a duration is its hours, minutes and seconds. Its column's longest tells it from an early date."""
+        """Return the CASE branch that writes a time or a duration as hours, minutes and seconds.
+
+        The longest value of its column tells a duration from an early date.
+        """
         if not pc.any(is_early := self._matching(position, _EARLY_MOMENT)).as_py():
             return ""
         span = self._named("duration", position)

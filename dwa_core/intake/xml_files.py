@@ -1,4 +1,4 @@
-"""XML. Its records become JSON Lines, in which attributes and child elements are keys, without their namespaces."""
+"""Reads XML as JSON Lines, in which attributes and child elements are keys, without their namespaces."""
 
 import json
 import re
@@ -30,7 +30,7 @@ _ENTITY = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)[^#&;\s]+;")
 
 @dataclass
 class Outline:
-    """What XML itself does not say: where there are objects and lists. Paths are of loose names, with no `[]`."""
+    """An outline says where there are objects and lists, which XML does not. Its paths have loose names, no `[]`."""
 
     objects: set[Steps] = field(default_factory=set)
     lists: dict[Steps, dict[str, str]] = field(default_factory=dict)
@@ -40,15 +40,15 @@ class Outline:
     @classmethod
     def of(cls, source: Source) -> "Outline":
         outline = cls()
-        for each in source.fields:
+        for declared in source.fields:
             above: Steps = ()
-            for step, following in zip(each.steps, (*each.steps[1:], None), strict=True):
+            for step, following in zip(declared.steps, (*declared.steps[1:], None), strict=True):
                 if step != LIST:
                     outline.objects.add(above)
                     if following == LIST:
                         outline.lists.setdefault(above, {})[loose(step)] = step
                     above = (*above, loose(step))
-            outline.values |= {above, *((*above[:-1], loose(name)) for name in each.other_names)}
+            outline.values |= {above, *((*above[:-1], loose(name)) for name in declared.other_names)}
         return outline
 
 
@@ -82,7 +82,7 @@ def find_records(path: Path, spec: Format) -> tuple[str | None, list[str]]:
 
 
 def _decoded(path: Path, spec: Format) -> tuple[Path, str | None]:
-    """Unless another encoding is set, the file's own declaration tells."""
+    """Return the file to parse, and its encoding. That is None if the file's own declaration is to tell."""
     return (path, None) if spec.encoding == "utf-8" else (as_utf8(path, spec), "utf-8")
 
 
@@ -127,7 +127,7 @@ def _parsing(path: Path, encoding: str | None) -> Iterator[None]:
 
 
 def _refuse_entities(path: Path, encoding: str | None) -> None:
-    """They can only be declared before the root element."""
+    """Hold a file that declares entities, which it can only do before its root element."""
     parser, elements, doctypes = expat.ParserCreate(encoding), list[object](), list[object]()
 
     def refuse(*_: object) -> None:
@@ -143,7 +143,7 @@ def _refuse_entities(path: Path, encoding: str | None) -> None:
 
 
 def _refuse_references(path: Path, encoding: str | None) -> None:
-    """Where a DTD that is not read could declare an entity, expat drops it from an attribute and tells no handler."""
+    """Hold a file that uses an entity of an unread DTD, which expat would silently drop from an attribute."""
     parser, tags = expat.ParserCreate(encoding), list[str]()
     # What has no handler of its own comes to the default one, as it was written.
     parser.DefaultHandler = tags.append
@@ -176,7 +176,7 @@ def _records(path: Path, encoding: str | None, records_at: str) -> Iterator[Elem
         parents.pop()
         if len(parents) > depth:
             continue
-        place = [_local(each.tag) for each in (*parents, element)[1:]]
+        place = [_local(ancestor.tag) for ancestor in (*parents, element)[1:]]
         has_place |= place == wanted[:-1]
         if len(parents) == depth and (not records_at or place == wanted):
             if (kind := kind or place) != place:
@@ -194,7 +194,9 @@ def _records(path: Path, encoding: str | None, records_at: str) -> Iterator[Elem
 
 
 def _value(element: Element, place: Steps, outline: Outline, seen: Outline) -> Any:
-    """An element is its text, unless it has more. Then its text is under its own name.
+    """Return an element as JSON: its text or, if it has more, an object with its text under its own name.
+
+    The objects and lists that it has are added to `seen`, which is never consulted: no record may affect another.
 
     The objects and lists that it has are added to `seen`, which is never consulted: no record may affect another.
     """
@@ -203,10 +205,10 @@ def _value(element: Element, place: Steps, outline: Outline, seen: Outline) -> A
         return element.text or None
     if element.get(f"{_INSTANCE}nil") in ("true", "1"):
         return None
-    found: dict[str, Any] = {_local(name): each or None for name, each in element.items() if _INSTANCE not in name}
+    found: dict[str, Any] = {_local(name): value or None for name, value in element.items() if _INSTANCE not in name}
     if not found and not len(element) and not is_object:
         return element.text or None
-    texts = [each for each in (element.text, *(child.tail for child in element)) if each and each.strip()]
+    texts = [part for part in (element.text, *(child.tail for child in element)) if part and part.strip()]
     if texts and not is_object and (not found or place in outline.values):
         return _markup(element)
     seen.objects.add(place)

@@ -1,4 +1,4 @@
-"""Each value of each configuration as it holds for a mart, and where it was set."""
+"""Lists the value that each setting of a configuration has for a mart, and where it was set."""
 
 from dataclasses import dataclass
 
@@ -24,17 +24,19 @@ def effective_settings(project: Project, name: str | None = None) -> list[Effect
     found = []
     for mart in [project.marts[name]] if name else project.marts.values():
         other_kind = "dimAttribute" if mart.spec.is_fact else "factAttribute"
-        for each in mart.configurations:
+        for configuration in mart.configurations:
             for field, key in FIELDS.items():
-                own = each.settings.get(key)
+                own = configuration.settings.get(key)
                 if key == "columnName":
-                    value = project.settings.naming.column(each.spec.column_name or each.spec.name)
+                    value = project.settings.naming.column(configuration.spec.column_name or configuration.spec.name)
                 elif own and key != other_kind:
                     value = own.value
                 else:
                     continue
                 level, place = (own.level, own.place) if own else ("built in", None)
                 found.append(
-                    EffectiveSetting(mart.name, each.spec.name, field, value, level, str(place) if place else None)
+                    EffectiveSetting(
+                        mart.name, configuration.spec.name, field, value, level, str(place) if place else None
+                    )
                 )
     return found

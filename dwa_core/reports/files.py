@@ -1,4 +1,4 @@
-"""The files that have been seen, each with what its groups have made of it."""
+"""Lists the files that have been seen, each with what its groups have made of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ class GroupHold:
 
 @dataclass(frozen=True, kw_only=True)
 class SeenFile(File):
-    """A row of `dwa.files`, whose `rows_rejected` counts those of its groups too."""
+    """This is a row of `dwa.files`, whose `rows_rejected` also counts the rows that its groups rejected."""
 
     holds: list[GroupHold]
     """The groups that cannot load it, though it is accepted."""
@@ -55,24 +55,24 @@ def rejected_rows(services: Services, path: str, source: str | None, content: in
 
 
 def _described(project: Project, ledger: Ledger, files: Sequence[File]) -> list[SeenFile]:
-    sources, paused = sorted({each.source for each in files}), ledger.paused()
-    groups = {each.name: name for name in sources for each in project.groups_of(name)}
+    sources, paused = sorted({file.source for file in files}), ledger.paused()
+    groups = {group.name: name for name in sources for group in project.groups_of(name)}
     applied: dict[tuple[str, Slot], list[Applied]] = {}
-    times = sorted({each.delivery_time for each in files})
-    for each in ledger.read(Applied, mapping_group=list(groups), delivery_time=times) if groups else ():
-        applied.setdefault((groups[each.mapping_group], each.slot), []).append(each)
-    counting = ledger.dialect.macros("console").rejected_counts(sources, sorted({each.content_id for each in files}))
+    times = sorted({file.delivery_time for file in files})
+    for record in ledger.read(Applied, mapping_group=list(groups), delivery_time=times) if groups else ():
+        applied.setdefault((groups[record.mapping_group], record.slot), []).append(record)
+    counting = ledger.dialect.macros("console").rejected_counts(sources, sorted({file.content_id for file in files}))
     rejected = {(row["source"], row["content_id"]): row["row_count"] for row in ledger.session.query(counting)}
     repeats = _retracted_repeats(ledger, files)
 
     def described(file: File) -> SeenFile:
         own = applied.get((file.source, file.slot), []) if file.status in ("accepted", "replaced") else []
-        own = sorted(own, key=lambda each: each.mapping_group)
+        own = sorted(own, key=lambda record: record.mapping_group)
         holds: list[tuple[str, Hold]] = [
-            (each.mapping_group, hold) for each in own for hold in each.held if hold.content_id == file.content_id
+            (record.mapping_group, hold) for record in own for hold in record.held if hold.content_id == file.content_id
         ]
         loaded_by = [
-            each.mapping_group for each in own if any(content.id == file.content_id for content in each.loaded)
+            record.mapping_group for record in own if any(content.id == file.content_id for content in record.loaded)
         ]
         remedies = None
         if (published := project.sources.get(file.source)) and (file.source, file.file_id) not in repeats:
@@ -91,8 +91,8 @@ def _described(project: Project, ledger: Ledger, files: Sequence[File]) -> list[
 
 def _retracted_repeats(ledger: Ledger, files: Sequence[File]) -> set[tuple[str, int]]:
     """Find the retracted files that only repeat the one before them, as a decision is made on that one."""
-    paths = sorted({each.path for each in files if each.status == "retracted"})
+    paths = sorted({file.path for file in files if file.status == "retracted"})
     versions = ledger.read(File, path=paths) if paths else []
-    versions.sort(key=lambda each: (each.source, each.path, each.modified_at, each.file_id))
+    versions.sort(key=lambda file: (file.source, file.path, file.modified_at, file.file_id))
     runs = same_contents(versions)
-    return {(each.source, each.file_id) for run in runs for each in run[1:] if each.source == run[0].source}
+    return {(repeat.source, repeat.file_id) for run in runs for repeat in run[1:] if repeat.source == run[0].source}

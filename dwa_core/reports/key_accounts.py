@@ -1,11 +1,11 @@
-"""Accounts for what a key's versions do not show: the rows that gave none, and the file that ended one."""
+"""Explains what a key's versions do not show: the rows that gave no version, and the file that ended one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
 from dwa_core.project.resolve.resolved import Group, Target
-from dwa_core.reports.key_search import KeyRow, KeySearch, Searched
+from dwa_core.reports.key_search import KeyRow, KeySearch, SearchedDelivery
 
 _REJECTIONS = {
     "no_time": "effectiveFrom is empty in it",
@@ -28,7 +28,7 @@ _DELETIONS = {
 
 @dataclass(frozen=True)
 class UnloadedRow:
-    """A row that has the key, but gave it no version."""
+    """This is a row that has the key, but gave it no version."""
 
     group: str
     source: str
@@ -42,6 +42,8 @@ class UnloadedRow:
 
 @dataclass(frozen=True)
 class Deletion:
+    """This is the row or the delivery that deleted a key."""
+
     group: str
     source: str
     path: str
@@ -57,6 +59,7 @@ def unloaded_rows(target: Target, search: KeySearch, *, has_versions: bool) -> I
 
 
 def _outcome(target: Target, search: KeySearch, row: KeyRow, *, has_versions: bool) -> tuple[str, str] | None:
+    """Return a row's outcome and its reason in words, or None if the versions account for the row."""
     group, state = search.group, row.delivery.state
     if row.outcome == "truncate":
         return None
@@ -82,12 +85,14 @@ def _filter_of(group: Group, target: Target, outcome: str) -> str:
     if outcome == "unseen":
         tests = [f"where {group.where}"] * target.sees(group.where)
         tests += [
-            f"the inner lookup {each.name}" for each in group.lookups_at(target.level) if each.spec.join == "inner"
+            f"the inner lookup {lookup.name}"
+            for lookup in group.lookups_at(target.level)
+            if lookup.spec.join == "inner"
         ]
     else:
         unsure = (*target.key_filters, *target.own_filters, *target.other_filters)
         filters = {"left": target.own_filters, "dropped": target.other_filters}.get(outcome, unsure)
-        tests = [f"the filter {each}" for each in filters]
+        tests = [f"the filter {predicate}" for predicate in filters]
     others = ["its period is empty"] * bool(outcome != "unseen" and group.effective_to)
     others += [f"it deletes another object than {target.label}"] * bool(
         outcome == "filtered" and group.delete_when and not target.is_own
@@ -96,7 +101,7 @@ def _filter_of(group: Group, target: Target, outcome: str) -> str:
     return ", or ".join(reasons) or f"it says nothing of {target.label}"
 
 
-def may_end(delivery: Searched, time: datetime) -> bool:
+def may_end(delivery: SearchedDelivery, time: datetime) -> bool:
     """Return whether a loaded delivery can be the one that ended a version at this time."""
     return delivery.span is not None and (delivery.time == time or delivery.span[0] <= time <= delivery.span[1])
 
@@ -104,14 +109,18 @@ def may_end(delivery: Searched, time: datetime) -> bool:
 def deletion(target: Target, search: KeySearch, time: datetime) -> Deletion | None:
     """Return what ended a group's version with no other to follow it: a row, or a delivery that left the key out."""
     group = search.group
-    rows = [each for each in search.rows if each.at == time and each.delivery.span and each.outcome in _DELETIONS]
+    rows = [row for row in search.rows if row.at == time and row.delivery.span and row.outcome in _DELETIONS]
     if rows:
-        row = max(rows, key=lambda each: (each.delivery.time, each.place))
+        row = max(rows, key=lambda row: (row.delivery.time, row.place))
         return Deletion(group.name, *row.place, _DELETIONS[row.outcome])
-    own = [each for each in search.deliveries if each.span and each.time == time]
-    covering = [each for each in own if target.covers(each.is_full) or target.owner]
+    own = [delivery for delivery in search.deliveries if delivery.span and delivery.time == time]
+    covering = [delivery for delivery in own if target.covers(delivery.is_full) or target.owner]
     # In a change feed, the record that leaves an element out has its own time.
-    dated = [each for each in search.deliveries if may_end(each, time)] if target.owner and group.effective_from else []
+    dated = (
+        [delivery for delivery in search.deliveries if may_end(delivery, time)]
+        if target.owner and group.effective_from
+        else []
+    )
     if not (found := covering[:1] or dated) or found[1:]:
         return None
     first, *others = found[0].contents
@@ -121,5 +130,5 @@ def deletion(target: Target, search: KeySearch, time: datetime) -> Deletion | No
     elif target.owner:
         reason = f"{what} deletes its {target.owner.target.label}, or has that without it"
     else:
-        reason = f"{what} has all rows of its {' and '.join(each.name for each in target.scope)}, and not this one"
+        reason = f"{what} has all rows of its {' and '.join(column.name for column in target.scope)}, and not this one"
     return Deletion(group.name, group.source.name, first.path, None, reason)

@@ -1,4 +1,4 @@
-"""Which fields each column of the warehouse comes from."""
+"""Traces which fields each column of the warehouse comes from."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ KINDS: dict[str, Kind] = {"published": "source", "core": "object", "mart": "mart
 
 @dataclass(frozen=True, order=True)
 class End:
+    """An end is the column at which an edge starts or stops."""
+
     layer: str
     table: str
     """The source, object or mart."""
@@ -49,28 +51,28 @@ def lineage(project: Project, name: str | None = None, kind: Kind | None = None)
     """
     edges = list(
         dict.fromkeys(
-            each for group in project.groups.values() for target in group.targets for each in _edges(group, target)
+            edge for group in project.groups.values() for target in group.targets for edge in _edges(group, target)
         )
     )
-    levels = Catalog(project).layers["published"] if any(each.query for each in project.marts.values()) else {}
+    levels = Catalog(project).layers["published"] if any(mart.query for mart in project.marts.values()) else {}
     sources = {level: listed.origins[0] for level, listed in levels.items()}
-    edges += dict.fromkeys(each for mart in project.marts.values() for each in _mart_edges(mart, sources))
+    edges += dict.fromkeys(edge for mart in project.marts.values() for edge in _mart_edges(mart, sources))
     if name is None:
         return edges
-    ends = {end for each in edges for end in (each.origin, each.destination) if end}
+    ends = {end for edge in edges for end in (edge.origin, edge.destination) if end}
     ends = {end for end in ends if not kind or KINDS[end.layer] == kind}
     start = {end for end in ends if name in (end.table, str(end))}
     if not start and kind in (None, "group") and name in project.groups:
-        return [each for each in edges if each.via == name and each.destination.layer == "core"]
+        return [edge for edge in edges if edge.via == name and edge.destination.layer == "core"]
     if not (start := start or {end for end in ends if loose(name) in (loose(end.table), loose(str(end)))}):
         names = {*map(str, ends), *(end.table for end in ends), *(project.groups if kind in (None, "group") else ())}
         raise UnknownNameError(f'Nothing in the lineage is called "{name}". {suggestion(name, sorted(names))}')
     above, below = set(start), set(start)
-    while more := {each.origin for each in edges if each.origin and each.destination in above} - above:
+    while more := {edge.origin for edge in edges if edge.origin and edge.destination in above} - above:
         above |= more
-    while more := {each.destination for each in edges if each.origin in below} - below:
+    while more := {edge.destination for edge in edges if edge.origin in below} - below:
         below |= more
-    return [each for each in edges if each.destination in above or each.origin in below]
+    return [edge for edge in edges if edge.destination in above or edge.origin in below]
 
 
 def _edges(group: Group, target: Target) -> Iterator[Edge]:
@@ -90,35 +92,44 @@ def _edges(group: Group, target: Target) -> Iterator[Edge]:
             yield Edge(origin(field), end, "filter", group.name, str(value.unchanged_when))
     key = End("core", target.entity.name, target.key[0].name)
     predicates = [*target.key_filters, *target.own_filters, *target.other_filters]
-    predicates += [each for each in (group.where, group.delete_when, group.truncate_when) if each and target.sees(each)]
+    predicates += [
+        predicate
+        for predicate in (group.where, group.delete_when, group.truncate_when)
+        if predicate and target.sees(predicate)
+    ]
     yield from (
-        Edge(origin(field), key, "filter", group.name, str(each)) for each in predicates for field in each.fields
+        Edge(origin(field), key, "filter", group.name, str(predicate))
+        for predicate in predicates
+        for field in predicate.fields
     )
     for lookup in group.lookups_at(target.level):
         for own, theirs in lookup.on:
             for end in (origin(own), End("published", lookup.spec.source, theirs.key)):
                 yield Edge(end, key, "lookup", group.name, lookup.name)
-    fields = [*(field for each in target.sorts for field in each.value.fields), *group.sequence]
+    fields = [*(field for sort in target.sorts for field in sort.value.fields), *group.sequence]
     fields += filter(None, [group.effective_from, group.effective_to])
     yield from (Edge(origin(field), key, "sort", group.name) for field in fields)
 
 
 def _mart_edges(mart: Mart, sources: dict[str, str]) -> Iterator[Edge]:
-    """`sources` names the source of each table in Published: a list has a table, but its fields are its source's."""
+    """Yield the edges that lead to a mart's columns.
+
+    `sources` names the source of each table in Published: a list has a table, but its fields are its source's.
+    """
 
     def edges(column: Column, formula: Formula, kind: Literal["calculation", "lookup"] | None = None) -> Iterator[Edge]:
         how = kind or ("calculation" if formula.text else "copy")
-        for each in (origin for term in formula.terms for origin in term.origins):
-            start = End(each.layer, sources[each.table] if each.layer == "published" else each.table, each.column)
+        for read in (origin for term in formula.terms for origin in term.origins):
+            start = End(read.layer, sources[read.table] if read.layer == "published" else read.table, read.column)
             yield Edge(start, End("mart", mart.name, column.name), how, mart.name, formula.text or None)
 
     for output in (*mart.key, *mart.values):
         yield from edges(output.column, output.formula)
     for own in mart.technical:
-        for formula in filter(None, [own.formula, *(each.formula for each in own.hashed)]):
+        for formula in filter(None, [own.formula, *(hashed.formula for hashed in own.hashed)]):
             yield from edges(own.column, formula, "calculation" if own.hashed else None)
     for role in mart.roles:
-        for formula in filter(None, [*(each.formula for each in role.by), role.as_of]):
+        for formula in filter(None, [*(part.formula for part in role.by), role.as_of]):
             yield from edges(role.column, formula, "lookup")
         key = End("mart", role.dimension.name, role.dimension.columns[0].name)
         yield Edge(key, End("mart", mart.name, role.column.name), "lookup", mart.name)

@@ -1,4 +1,4 @@
-"""The ledger summed up for a person: trends, and its newest rows a page at a time."""
+"""Sums up the ledger for a person: trends, and its newest rows a page at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,11 +36,11 @@ class Period:
 
 
 def loads_over_time(services: Services, unit: Unit, source: str | None) -> list[Period]:
-    """Every hour of the last day, or every day of the last month."""
+    """Sum up the loads of every hour of the last day, or of every day of the last month."""
     step, count = PERIODS[unit]
     last = datetime.min + (now() - datetime.min) // step * step
     starts = [last - step * back for back in reversed(range(count))]
-    groups = [each.name for each in services.project.groups_of(source)] if source else None
+    groups = [group.name for group in services.project.groups_of(source)] if source else None
     with deployed_ledger(services) as ledger:
         rows = ledger.session.query(_sql(services).loads_over_time(unit, starts[0], groups)) if ledger else []
     found: dict[datetime, list[Row]] = {}
@@ -64,12 +64,12 @@ def _period(start: datetime, by_group: list[Row], project: Project) -> Period:
 
 
 def delivery_trends(services: Services) -> dict[str, list[tuple[Any, ...]]]:
-    """By source: the time, rows and status of its latest deliveries."""
+    """Return the time, rows and status of each source's latest deliveries."""
     return _trends(services, Delivery, "source", "delivery_time", ["rows_read", "status"])
 
 
 def check_trends(services: Services) -> dict[str, list[tuple[Any, ...]]]:
-    """By check: the time, value and status of its latest results."""
+    """Return the time, value and status of each check's latest results."""
     return _trends(services, CheckResult, "name", "started_at", ["value", "status"])
 
 
@@ -101,6 +101,6 @@ def _sql(services: Services) -> Any:
 
 @contextmanager
 def deployed_ledger(services: Services, *, remembers: bool = True) -> Iterator[Ledger | None]:
-    """None before the first deploy."""
+    """Open the ledger, or give None if nothing has been deployed yet."""
     with services.ledger(remembers=remembers) as ledger:
         yield ledger if ledger.header() else None

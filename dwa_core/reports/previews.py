@@ -1,4 +1,4 @@
-"""The rows that a group would load, shown without changing anything."""
+"""Shows the rows that a group would load, without changing anything."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -34,14 +34,14 @@ class PreviewTable:
 @dataclass(frozen=True)
 class Preview:
     path: str | None
-    """Of the latest accepted delivery, if there is one."""
+    """The path of the latest accepted delivery, if there is one."""
     tables: list[PreviewTable]
     held: list[str]
     """Why the group does not load those rows, if it does not."""
 
 
 def preview(services: Services, name: str) -> Preview:
-    """Stages the latest delivery with the very SQL that loads it, into work tables only."""
+    """Stage the latest delivery into work tables, with the SQL that loads it, and return its first rows."""
     project, catalog = services.project, Catalog(services.project)
     if not (group := project.groups.get(name)):
         raise UnknownNameError(f'There is no group "{name}". {suggestion(name, project.groups)}')
@@ -53,8 +53,8 @@ def preview(services: Services, name: str) -> Preview:
         applied = ledger.read(
             Applied, mapping_group=name, delivery_time=delivery.delivery_time, is_full=delivery.is_full
         )
-        shown = {each.id for each in first_choices(delivery.parts)}
-        held = [f"{own.path}: {own.reason}" for each in applied for own in each.held if own.content_id in shown]
+        shown = {content.id for content in first_choices(delivery.parts)}
+        held = [f"{own.path}: {own.reason}" for record in applied for own in record.held if own.content_id in shown]
         sql = LoadSql(services.dialect, project, group, _batch_of(delivery, group, ledger))
         try:
             with ledger.session.limited(_TIME_LIMIT):
@@ -77,7 +77,7 @@ def preview(services: Services, name: str) -> Preview:
 def _batch_of(delivery: Delivery, group: Group, ledger: Ledger) -> Batch:
     # The user's SQL runs on every row, so that a value that would hold the delivery fails here too.
     contents = list(first_choices(delivery.parts))
-    paths = {each.id: each.path for each in contents}
+    paths = {content.id: content.path for content in contents}
     return Batch(
         deliveries=(Replayed(1, *delivery.slot, as_read(contents), True, paths=paths),),
         streams_rows=not group.expressions,

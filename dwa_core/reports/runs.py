@@ -1,4 +1,4 @@
-"""The log of loads, with the file that each was about."""
+"""Lists the loads that have run, each with the file that it was about."""
 
 from dataclasses import dataclass
 
@@ -11,22 +11,22 @@ from dwa_core.reports.overview import deployed_ledger, newest_in
 @dataclass(frozen=True)
 class NamedRun(Run):
     path: str | None = None
-    """Of its first file. None if its group is gone, or the file's record is."""
+    """The path of its first file. None if its group is gone, or the file's record is."""
 
 
 def runs_with_paths(services: Services, group: str | None, limit: int, offset: int) -> list[NamedRun]:
     """Return a page of runs, the newest first. `dwa.runs` has no paths itself, as those may be sensitive."""
     project = services.project
-    source_of = {name: each.source.name for name, each in project.groups.items()}
+    source_of = {name: group.source.name for name, group in project.groups.items()}
     with deployed_ledger(services) as ledger:
         if not ledger:
             return []
         runs = shown(project, newest_in(ledger, Run, limit, offset, mapping_group=group))
-        ids = sorted({each.file_id for each in runs if each.file_id})
-        sources = sorted({source_of.get(each.mapping_group, "") for each in runs})
+        ids = sorted({run.file_id for run in runs if run.file_id})
+        sources = sorted({source_of.get(run.mapping_group, "") for run in runs})
         files = ledger.distinct(File, ["source", "file_id", "path"], source=sources, file_id=ids) if ids else []
     paths = {(source, number): path for source, number, path in files}
     return [
-        NamedRun(**vars(each), path=shown(project, paths.get((source_of.get(each.mapping_group), each.file_id))))
-        for each in runs
+        NamedRun(**vars(run), path=shown(project, paths.get((source_of.get(run.mapping_group), run.file_id))))
+        for run in runs
     ]

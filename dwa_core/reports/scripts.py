@@ -1,4 +1,4 @@
-"""All DDL and load SQL of a project as script files, made with no connection."""
+"""Writes all DDL and load SQL of a project as scripts, with no connection to the warehouse."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -36,12 +36,12 @@ def offline_dialect(project: Project, name: str | None) -> Dialect:
 
 
 def scripts(project: Project, dialect: Dialect) -> dict[str, str]:
-    """By file name, which gives the order to run them in."""
+    """Return the scripts by file name. They are to be run in the order of those names."""
     ddl, access = Ddl(dialect), Access.of(project.settings.target)
     tables = [
         table for shape in with_views(wanted_shapes(project, dialect), dialect).values() for table in shape.tables
     ]
-    views = [each for each in tables if each.query and each.schema != "published"]
+    views = [table for table in tables if table.query and table.schema != "published"]
     ddl_script = partial(_ddl_script, dialect)
     files = {"ddl/0_ledger.sql": ddl_script("The schemas, and the ledger's tables.", LedgerSql(dialect).create())}
     for number, schema in enumerate(SCHEMAS, 1):
@@ -50,7 +50,7 @@ def scripts(project: Project, dialect: Dialect) -> dict[str, str]:
             files[f"ddl/{number}_{schema}.sql"] = ddl_script(f"The {schema} layer.", statements)
     if views:
         files["ddl/6_views.sql"] = ddl_script("Satellites, hubs, links and histories.", ddl.statements(views))
-    flat = [each for each in project.sources.values() if len(each.levels) == 1]
+    flat = [source for source in project.sources.values() if len(source.levels) == 1]
     if flat and (registration := dialect.d.registration(flat)):
         files["ddl/9_register.sql"] = script("Registers rows that are copied in by other means.", [registration])
     for group in project.groups.values():
@@ -63,6 +63,7 @@ def scripts(project: Project, dialect: Dialect) -> dict[str, str]:
 
 
 def load_script(project: Project, dialect: Dialect, group: Group) -> str:
+    """Return a script that replays all accepted deliveries of a group."""
     is_atomic = dialect.can.has_transactions
     sql, ledger = LoadSql(dialect, project, group, Batch(is_repair=not is_atomic)), LedgerSql(dialect)
     statements = [
@@ -88,11 +89,14 @@ def load_script(project: Project, dialect: Dialect, group: Group) -> str:
 
 
 def object_sql(project: Project, name: str, dialect: str | None) -> dict[str, str]:
-    """By title: the DDL of an object's tables, and the load of each group that describes it."""
+    """Return the DDL of an object's tables, and the load of each group that describes it, by title."""
     if not (entity := project.entities.get(name)):
         raise UnknownNameError(f'There is no object "{name}". {suggestion(name, project.entities)}')
     sql = offline_dialect(replace(project, folder=Path()), dialect)
-    groups = [project.groups[each] for each in dict.fromkeys(each.group.name for each in project.targets_of(entity))]
+    groups = [
+        project.groups[group_name]
+        for group_name in dict.fromkeys(target.group.name for target in project.targets_of(entity))
+    ]
     shapes = with_views(wanted_shapes(project, sql), sql).values()
     own = [table for shape in shapes for table in shape.tables if table.owner == entity.ref]
     loads = {f"Load by {group.name}": load_script(project, sql, group) for group in groups}
@@ -106,11 +110,14 @@ def _prefixed(texts: dict[str, str], dialect: Dialect) -> dict[str, str]:
 
 
 def _ddl_script(dialect: Dialect, title: str, statements: Statements) -> str:
-    """On an engine with batches, each statement is one. A load is one as a whole, so that an error stops it."""
+    """Return a script of DDL, in which each statement is a batch of its own if the engine has batches.
+
+    A load's script is one batch as a whole, so that an error stops it.
+    """
     end = dialect.d.END_OF_BATCH
     return script(title, [dialect.d.SETTINGS if end else "", *statements], end)
 
 
 def script(title: str, statements: Statements, end: str = "") -> str:
-    texts = (as_statement(each).sql.strip() for each in statements if each)
-    return f"-- {title}\n\n" + "".join(f"{each};{end}\n\n" for each in texts).removesuffix("\n")
+    texts = (as_statement(statement).sql.strip() for statement in statements if statement)
+    return f"-- {title}\n\n" + "".join(f"{text};{end}\n\n" for text in texts).removesuffix("\n")

@@ -1,4 +1,4 @@
-"""What is loaded, held and waiting."""
+"""Reports what is loaded, held and waiting."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class SourceStatus:
     rows_rejected: int = 0
     latest: datetime | None = None
     new_columns: str | None = None
-    """Those of its newest file that are not declared."""
+    """The columns of its newest file that are not declared."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class GroupStatus:
     waits_for: tuple[str, ...]
     last_run: datetime | None
     rows_unmatched: int = 0
-    """Those that name a key which a lookup does not find."""
+    """The rows that name a key which a lookup does not find."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,9 @@ class FollowUpStatus:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class StatusProblem:
+    """This is something held, paused or failed, with the command that gets it going again."""
+
     kind: Literal["held", "paused", "failed"]
     subject: str
     """A file's path if it is held; else the sources, objects, groups or follow-ups concerned."""
@@ -72,18 +74,18 @@ class Trouble:
     command: tuple[str, ...]
     """The arguments of the `dwa` command that takes the work up again, or ends a hold."""
     group: str | None = None
-    """Of a delivery that is held for one group only."""
+    """The group, if the delivery is held for that one only."""
     source: str | None = None
-    """Of a file that is held for all groups."""
+    """The source, if the file is held for all groups."""
     remedies: Remedies | None = None
-    """Of a held file."""
+    """What can be done about a held file."""
 
 
 @dataclass(frozen=True)
 class NamedStatus:
     name: str
     state: State
-    problems: list[Trouble]
+    problems: list[StatusProblem]
     waits_for: tuple[str, ...]
 
 
@@ -94,24 +96,24 @@ class Status:
     sources: list[SourceStatus]
     groups: list[GroupStatus]
     followups: list[FollowUpStatus]
-    problems: list[Trouble]
+    problems: list[StatusProblem]
     stray_files: list[Stray]
 
     def of(self, name: str) -> NamedStatus:
-        """The least advanced state among all that the name stands for."""
-        groups = [each for each in self.groups if name in (each.name, each.source)]
-        subjects = {str(Ref("source", name)), follow_up(name), *(str(Ref("group", each.name)) for each in groups)}
+        """Return the least advanced state among the source, groups or follow-up that a name stands for."""
+        groups = [group for group in self.groups if name in (group.name, group.source)]
+        subjects = {str(Ref("source", name)), follow_up(name), *(str(Ref("group", group.name)) for group in groups)}
         problems = [
-            each
-            for each in self.problems
-            if each.subject in subjects or str(Ref("group", each.group or "")) in subjects
+            problem
+            for problem in self.problems
+            if problem.subject in subjects or str(Ref("group", problem.group or "")) in subjects
         ]
-        states: list[State] = ["current", *(each.state for each in groups), *(each.kind for each in problems)]
-        followups = [each for each in self.followups if each.name == name]
-        states += [each.state for each in followups]
+        states: list[State] = ["current", *(group.state for group in groups), *(problem.kind for problem in problems)]
+        followups = [followup for followup in self.followups if followup.name == name]
+        states += [followup.state for followup in followups]
         awaited = [
-            *(own for each in groups for own in each.waits_for),
-            *(own for each in followups for own in each.waits_for),
+            *(own for group in groups for own in group.waits_for),
+            *(own for followup in followups for own in followup.waits_for),
         ]
         return NamedStatus(name, max(states, key=get_args(State).index), problems, tuple(dict.fromkeys(awaited)))
 
@@ -127,9 +129,9 @@ def read_status(services: Services, listing: Listing, *, counts_new_files: bool 
         sources=[state.of_source(source, len(new.get(source.name, []))) for source in sources],
         groups=[state.of_group(name, group.source.name) for name, group in project.groups.items()],
         followups=[
-            state.of_followup(node) for node in sorted(project.graph.nodes.values(), key=lambda each: each.rank)
+            state.of_followup(node) for node in sorted(project.graph.nodes.values(), key=lambda node: node.rank)
         ],
-        problems=list(state.troubles()),
+        problems=list(state.problems()),
         stray_files=listing.strays(sources),
     )
 
@@ -143,29 +145,32 @@ class _LedgerState:
             return {row.pop(key): row for row in ledger.session.query(sql)} if header else {}
 
         macros = ledger.macros
-        expects = any(each.source.expect_every for each in project.sources.values())
+        expects = any(published.source.expect_every for published in project.sources.values())
         self._sources = by("source", macros.source_summaries())
         self._latest_files = by("source", macros.latest_files()) if expects else {}
         self._loaded = by("mapping_group", macros.loaded_counts())
         self._runs = by("mapping_group", macros.latest_runs())
-        self._failures = {each.ref: each.reason for each in ledger.read(Failure)} if header else {}
+        self._failures = {failure.ref: failure.reason for failure in ledger.read(Failure)} if header else {}
         self._paused = ledger.paused() if header else {}
         self._held_files = ledger.read(File, status="held", source=list(project.sources)) if header else []
         self._held = (
             [Applied(**row) for row in ledger.session.query(macros.holding(list(project.groups)))] if header else []
         )
-        self._holding = {each.mapping_group for each in self._held if each.held}
-        paths = {*(each.path for each in self._held_files), *(own.path for each in self._held for own in each.held)}
+        self._holding = {applied.mapping_group for applied in self._held if applied.held}
+        paths = {
+            *(file.path for file in self._held_files),
+            *(own.path for applied in self._held for own in applied.held),
+        }
         rows = ledger.session.query(macros.newest_files(sorted(paths))) if paths else []
         self._newest = {(row["source"], row["path"]): row["delivery_time"] for row in rows}
-        contents = sorted({own.content_id for each in self._held for own in each.held})
+        contents = sorted({own.content_id for applied in self._held for own in applied.held})
         files = ledger.read(File, content_id=contents, status=["accepted", "replaced"]) if contents else []
-        self._held_by_groups = {(each.source, each.content_id, each.slot): each for each in files}
+        self._held_by_groups = {(file.source, file.content_id, file.slot): file for file in files}
         self._standings = Standings.read(ledger, project) if header else Standings(project, {}, [])
-        self._running = running_among(services, (each.name for each in self._standings.ready()))
+        self._running = running_among(services, (node.name for node in self._standings.ready()))
 
     def of_source(self, source: Source, new_files: int) -> SourceStatus:
-        """One that has never delivered is expected from the latest deploy on."""
+        """Return a source's status. One that has never delivered is expected from the latest deploy on."""
         since = self._latest_files.get(source.name, {}).get("modified_at") or (
             self._header and self._header.deployed_at
         )
@@ -201,39 +206,44 @@ class _LedgerState:
             node.name, node.kind, state, standing.waits_for, own.ran_at, own.outcome, detail, own.due_at
         )
 
-    def troubles(self) -> Iterator[Trouble]:
+    def problems(self) -> Iterator[StatusProblem]:
         by_pause: dict[tuple[str | None, str], list[Ref]] = {}
         for ref, paused in sorted(self._paused.items()):
             by_pause.setdefault((paused.pause, paused.reason or ""), []).append(ref)
         for (kind, reason), refs in by_pause.items():
             # The groups among them, as those are what users see waiting.
-            subject = ", ".join(map(str, [each for each in refs if each.kind == "group"] or refs))
-            yield Trouble("paused", subject, reason, ("run",) if kind == "engine" else ("deploy", "--rebuild"))
+            subject = ", ".join(map(str, [ref for ref in refs if ref.kind == "group"] or refs))
+            yield StatusProblem("paused", subject, reason, ("run",) if kind == "engine" else ("deploy", "--rebuild"))
         for ref, reason in sorted(self._failures.items()):
-            yield Trouble("failed", str(ref), reason, ("rerun", ref.name) if ref.name else ("run",))
+            yield StatusProblem("failed", str(ref), reason, ("rerun", ref.name) if ref.name else ("run",))
         for name, node in self._project.graph.nodes.items():
             own = self._standings.progress[name]
             if own.outcome == "failed" and node.kind != "check" and not self._standings.is_asked(name):
-                yield Trouble("failed", follow_up(name), f"{own.reason}.", ("rerun", name))
+                yield StatusProblem("failed", follow_up(name), f"{own.reason}.", ("rerun", name))
         for file in sorted(self._held_files, key=lambda file: (file.path, file.file_id)):
             source = self._project.sources[file.source].source
             reason, command = self._way_out(
                 source, file.path, file.content_id, file.delivery_time, file.reason or "", is_readable(source, file)
             )
             remedies = remedies_of(source, file, [], is_paused=source.ref in self._paused)
-            yield Trouble("held", file.path, reason, command, source=file.source, remedies=remedies)
-        holds = [(hold, each) for each in self._held for hold in each.held]
-        for hold, each in sorted(holds, key=lambda pair: (pair[0].path, pair[1].mapping_group)):
-            source, may_approve = self._project.groups[each.mapping_group].source, hold.kind not in BEYOND_APPROVAL
+            yield StatusProblem("held", file.path, reason, command, source=file.source, remedies=remedies)
+        holds = [(hold, applied) for applied in self._held for hold in applied.held]
+        for hold, applied in sorted(holds, key=lambda pair: (pair[0].path, pair[1].mapping_group)):
+            source, may_approve = self._project.groups[applied.mapping_group].source, hold.kind not in BEYOND_APPROVAL
             reason, command = self._way_out(
-                source, hold.path, hold.content_id, each.delivery_time, hold.reason, may_approve
+                source, hold.path, hold.content_id, applied.delivery_time, hold.reason, may_approve
             )
-            yield Trouble(
-                "held", hold.path, reason, command, each.mapping_group, remedies=self._remedies(source, each, hold)
+            yield StatusProblem(
+                "held",
+                hold.path,
+                reason,
+                command,
+                applied.mapping_group,
+                remedies=self._remedies(source, applied, hold),
             )
 
     def _remedies(self, source: Source, applied: Applied, hold: Hold) -> Remedies | None:
-        """Return None for a file that is retracted already, and that a paused group has yet to let go of."""
+        """Return what can be done about a hold, or None if the file is retracted and its group is only paused."""
         if not (file := self._held_by_groups.get((source.name, hold.content_id, applied.slot))):
             return None
         return remedies_of(source, file, [(applied.mapping_group, hold)], is_paused=source.ref in self._paused)

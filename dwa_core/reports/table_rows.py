@@ -1,4 +1,4 @@
-"""A masked look at the rows of any table that users can query. The ledger's own are not among them."""
+"""Pages through the masked rows of any table that users can query. The ledger's own are not among them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -24,14 +24,14 @@ _LONGEST_VALUE = 500
 
 
 @dataclass(frozen=True)
-class Look:
-    """Which of a table's rows are wanted."""
+class RowSelection:
+    """This says which of a table's rows are wanted, and in which order."""
 
     limit: int
     offset: int
     column: str | None = None
     value: str | None = None
-    """That column is to have it, as text."""
+    """The value that `column` must have, as text."""
     sort: str | None = None
     is_descending: bool = False
 
@@ -51,21 +51,21 @@ class _Table:
     order: list[str]
     """The columns that tell its rows apart, as far as that is known."""
     owner: Ref | None = None
-    """If this is the main table of a source, an object or a mart."""
+    """The source, object or mart whose main table this is, if any."""
 
 
 def list_tables(services: Services) -> list[dict[str, str | None]]:
     """List the tables and views that the warehouse has, each as `schema.table` and with what it is the table of."""
     with deployed_ledger(services) as ledger:
         tables = _tables(services.project, ledger) if ledger else {}
-    return [{"name": name, "of": str(each.owner) if each.owner else None} for name, each in tables.items()]
+    return [{"name": name, "of": str(table.owner) if table.owner else None} for name, table in tables.items()]
 
 
-def table_rows(services: Services, table: str, look: Look) -> TableRows:
+def table_rows(services: Services, table: str, selection: RowSelection) -> TableRows:
     """Return a page of a table's rows. No masked column is read, searched or sorted by."""
     project, sql = services.project, services.dialect.macros("browsing")
     # What a task has made may be a view of anything.
-    is_declared = any(f"{each.schema}.{each.name}".lower() == table for each in _declared(project))
+    is_declared = any(f"{declared.schema}.{declared.name}".lower() == table for declared in _declared(project))
     with deployed_ledger(services, remembers=is_declared) as ledger:
         known = _tables(project, ledger) if ledger else {}
         if not ledger or table not in known:
@@ -76,24 +76,28 @@ def table_rows(services: Services, table: str, look: Look) -> TableRows:
             with ledger.session.limited(_TIME_LIMIT):
                 columns, batches = ledger.session.stream(sql.columns(schema, name))
                 list(batches)
-                shown = [each for each in columns if masks.may_show(schema, name, each)]
-                order = _order(look, shown, known[table].order)
-                wanted = (look.column, look.value) if look.column and look.value is not None else None
-                query = sql.rows(schema, name, shown, wanted, order, VARCHAR, look.limit, look.offset)
+                shown = [column for column in columns if masks.may_show(schema, name, column)]
+                order = _order(selection, shown, known[table].order)
+                wanted = (
+                    (selection.column, selection.value) if selection.column and selection.value is not None else None
+                )
+                query = sql.rows(schema, name, shown, wanted, order, VARCHAR, selection.limit, selection.offset)
                 found = [
                     dict(zip(shown, row[1:], strict=True)) for own in ledger.session.stream(query)[1] for row in own
                 ]
         except WarehouseError as error:
             raise InvalidCallError(f"{table} could not be read: {safe_error(project, error)}.") from None
-    rows = [[_as_text(row.get(each, MASK)) for each in columns] for row in found]
+    rows = [[_as_text(row.get(column, MASK)) for column in columns] for row in found]
     # Of a table that is wholly unknown, the columns may be named after values, as a pivot's are.
     labels = columns if shown else [f"{MASK} {number}" for number, _ in enumerate(columns, 1)]
-    return TableRows(labels, [label for label, each in zip(labels, columns, strict=True) if each not in shown], rows)
+    return TableRows(
+        labels, [label for label, column in zip(labels, columns, strict=True) if column not in shown], rows
+    )
 
 
 def _tables(project: Project, ledger: Ledger) -> dict[str, _Table]:
     """Return the tables by their full names. How Published and the ensemble store their rows is left to their views."""
-    own = {f"{each.schema}.{each.name}".lower(): each for each in _declared(project)}
+    own = {f"{table.schema}.{table.name}".lower(): table for table in _declared(project)}
     rows = ledger.session.query(ledger.dialect.macros("ddl").catalog(_SCHEMAS))
     names = sorted(row["name"].removeprefix(ledger.dialect.schema_prefix) for row in rows)
     return {
@@ -109,25 +113,27 @@ def _declared(project: Project) -> Iterator[_Table]:
             order = ["dwa_delivery_time", "dwa_content_id", "dwa_row", *_named(level.positions)]
             yield _Table("published", level.table, order, None if steps else Ref("source", name))
     for entity in project.entities.values():
-        key, links = _named(entity.key), [each.link for each in entity.references if each.link]
+        key, links = _named(entity.key), [reference.link for reference in entity.references if reference.link]
         yield _Table("core", entity.table, key, Ref("object", entity.name))
         yield _Table("core", entity.history, [*key, "dwa_valid_from"])
-        yield from (_Table("ensemble", each.table, list(each.hashes)) for each in (entity.hub, *links))
-        yield from (_Table("ensemble", each.satellite, [*key, "dwa_valid_from"]) for each in project.targets_of(entity))
-    yield from (_Table("mart", each.table, _named(each.identity), each.ref) for each in project.marts.values())
+        yield from (_Table("ensemble", keyed.table, list(keyed.hashes)) for keyed in (entity.hub, *links))
+        yield from (
+            _Table("ensemble", target.satellite, [*key, "dwa_valid_from"]) for target in project.targets_of(entity)
+        )
+    yield from (_Table("mart", mart.table, _named(mart.identity), mart.ref) for mart in project.marts.values())
 
 
 def _named(columns: Iterable[Column]) -> list[str]:
-    return [each.name for each in columns]
+    return [column.name for column in columns]
 
 
-def _order(look: Look, shown: list[str], key: list[str]) -> list[tuple[str, str]]:
-    if unknown := [each for each in (look.column, look.sort) if each and each not in shown]:
+def _order(selection: RowSelection, shown: list[str], key: list[str]) -> list[tuple[str, str]]:
+    if unknown := [name for name in (selection.column, selection.sort) if name and name not in shown]:
         raise InvalidCallError(f'There is no column "{unknown[0]}" that may be shown. {suggestion(unknown[0], shown)}')
-    by_folded = {each.lower(): each for each in shown}
-    ties = [by_folded[each.lower()] for each in key if each.lower() in by_folded]
-    first = [(look.sort, "DESC" if look.is_descending else "ASC")] if look.sort else []
-    return [*first, *((each, "ASC") for each in ties if each != look.sort)]
+    by_folded = {name.lower(): name for name in shown}
+    ties = [by_folded[name.lower()] for name in key if name.lower() in by_folded]
+    first = [(selection.sort, "DESC" if selection.is_descending else "ASC")] if selection.sort else []
+    return [*first, *((name, "ASC") for name in ties if name != selection.sort)]
 
 
 def _as_text(value: object) -> str | None:

@@ -1,4 +1,4 @@
-"""The configurations that are in effect, as the console shows them."""
+"""Lists the configurations that are in effect, as the console shows them."""
 
 from dataclasses import dataclass
 
@@ -19,16 +19,16 @@ class TechnicalColumn:
 
 
 def built_in() -> dict[str, dict[str, str]]:
-    """The configurations of a project that sets none."""
+    """Return the configurations of a project that sets none."""
     nothing = Configurations(Declared((), Place("")), Declared(Overrides(), Place("")), Problems())
     return {
-        each.spec.name: {key: setting.value for key, setting in each.settings.items()}
-        for each in nothing.of(None, None, Declared({}, Place("")))
+        configuration.spec.name: {key: setting.value for key, setting in configuration.settings.items()}
+        for configuration in nothing.of(None, None, Declared({}, Place("")))
     }
 
 
 def technical_columns(project: Project) -> dict[str, list[TechnicalColumn]]:
-    """By mart."""
+    """Return the technical columns of each mart, by the mart's name."""
     return {
         name: [
             TechnicalColumn(

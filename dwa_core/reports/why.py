@@ -1,4 +1,4 @@
-"""One key's timeline, and where each of its values came from."""
+"""Explains one key's timeline, and where each of its values came from."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,13 +25,13 @@ from dwa_core.warehouse.interfaces import Row, WarehouseError
 
 _MOST_ROWS, _MOST_PATHS = 20, 3
 
-Held = tuple[Target, Row]
+GroupVersion = tuple[Target, Row]
 """One version in one group's satellite."""
 
 
 @dataclass(frozen=True)
 class Offer:
-    """What one group said, and the row that the value stands in: of a looked-up value, the other source's."""
+    """This is the value that one group gave, and the row that it came from. For a lookup, that is the matched row."""
 
     value: object
     group: str
@@ -48,6 +48,8 @@ class Offer:
 
 @dataclass(frozen=True)
 class Origin:
+    """This tells which group's value a column has, and which others lost to it."""
+
     column: str
     winner: Offer
     beaten: list[Offer]
@@ -112,20 +114,20 @@ def _timeline(services: Services, name: str, key: Sequence[str]) -> Timeline:
     with readable_ledger(services) as (ledger, _), services.observer.working("searching the deliveries"):
         masks, erasure = Masks.read(project, ledger), erasure_of(ledger, entity, key) if can_search else None
         targets = project.targets_of(entity) if can_search else []
-        searches = {each.satellite: _searched(project, ledger, each, parts, versions) for each in targets}
+        searches = {target.satellite: _searched(project, ledger, target, parts, versions) for target in targets}
         unloaded = [
             row
-            for each in targets
-            for row in unloaded_rows(each, searches[each.satellite], has_versions=bool(_of(each, versions)))
+            for target in targets
+            for row in unloaded_rows(target, searches[target.satellite], has_versions=bool(_of(target, versions)))
         ]
-    hidden = {each.name for each in entity.columns if not masks.may_show("core", entity.table, each.name)}
+    hidden = {column.name for column in entity.columns if not masks.may_show("core", entity.table, column.name)}
     explainer = _Explainer(versions, hidden, project.groups, searches)
-    history.sort(key=lambda each: each["dwa_valid_from"])
-    starts = {each["dwa_valid_from"] for each in history}
+    history.sort(key=lambda row: row["dwa_valid_from"])
+    starts = {row["dwa_valid_from"] for row in history}
     explained = [explainer.version(entity, row, is_followed=row["dwa_valid_to"] in starts) for row in history]
-    deletions = {(each.group, each.path, each.row) for version in explained for each in version.deleted_by}
-    unloaded = [each for each in unloaded if (each.group, each.path, each.row) not in deletions]
-    unloaded.sort(key=lambda each: (each.delivery_time, each.path, each.row), reverse=True)
+    deletions = {(deleted.group, deleted.path, deleted.row) for version in explained for deleted in version.deleted_by}
+    unloaded = [row for row in unloaded if (row.group, row.path, row.row) not in deletions]
+    unloaded.sort(key=lambda row: (row.delivery_time, row.path, row.row), reverse=True)
     timeline = Timeline(
         entity.name,
         {column.name: explainer.shown(column, part) for column, part in zip(entity.key, parts, strict=True)},
@@ -141,12 +143,14 @@ def _timeline(services: Services, name: str, key: Sequence[str]) -> Timeline:
     return replace(timeline, notes=notes)
 
 
-def _of(target: Target, versions: list[Held]) -> list[Row]:
+def _of(target: Target, versions: list[GroupVersion]) -> list[Row]:
     """Return a target's own versions, the oldest first."""
     return sorted((row for own, row in versions if own is target), key=lambda row: row["dwa_valid_from"])
 
 
-def _searched(project: Project, ledger: Ledger, target: Target, key: list[str], versions: list[Held]) -> KeySearch:
+def _searched(
+    project: Project, ledger: Ledger, target: Target, key: list[str], versions: list[GroupVersion]
+) -> KeySearch:
     """Read the newest deliveries, and those that explain the versions. A key that no group has is sought in all."""
     search, own = KeySearch(project, ledger, target, key), _of(target, versions)
     ends = {row["dwa_valid_to"] for row in own if row["dwa_valid_to"]} - {row["dwa_valid_from"] for row in own}
@@ -154,7 +158,9 @@ def _searched(project: Project, ledger: Ledger, target: Target, key: list[str], 
     contents = {row["dwa_content_id"] for row in own if has_other_origins}
     search.read_newest()
     search.read(
-        lambda each: any(may_end(each, end) for end in ends) or any(one.id in contents for one in each.contents)
+        lambda delivery: (
+            any(may_end(delivery, end) for end in ends) or any(one.id in contents for one in delivery.contents)
+        )
     )
     while search.unread and not (versions or search.rows):
         search.read_newest()
@@ -181,7 +187,7 @@ def _notes(
         if paths := sorted(search.unsearched):
             more = f" and {len(paths) - _MOST_PATHS:,} more" * (len(paths) > _MOST_PATHS)
             yield f"Of {name}, {', '.join(paths[:_MOST_PATHS])}{more} could not be searched."
-        is_calculated = any(target.mapped[each.name].calculation for each in target.key)
+        is_calculated = any(target.mapped[column.name].calculation for column in target.key)
         if (
             is_calculated
             and not timeline.versions
@@ -200,7 +206,11 @@ def _parts(entity: Entity, key: Sequence[str]) -> list[str]:
 
 class _Explainer:
     def __init__(
-        self, versions: list[Held], hidden: set[str], groups: Mapping[str, Group], searches: Mapping[str, KeySearch]
+        self,
+        versions: list[GroupVersion],
+        hidden: set[str],
+        groups: Mapping[str, Group],
+        searches: Mapping[str, KeySearch],
     ) -> None:
         self._versions, self._hidden, self._groups, self._searches = versions, hidden, groups, searches
 
@@ -211,9 +221,9 @@ class _Explainer:
         start, end = merged["dwa_valid_from"], merged["dwa_valid_to"]
         # A group may begin or cease to speak while the merged version stays as it is.
         times = {row[name] for _, row in self._versions for name in ("dwa_valid_from", "dwa_valid_to") if row[name]}
-        instants = [start, *sorted(each for each in times if start < each < (end or datetime.max))]
-        ranked = {each: self._holders(each) for each in instants}
-        origins = [each for column in entity.values or entity.key if (each := self._origin(column, ranked))]
+        instants = [start, *sorted(time for time in times if start < time < (end or datetime.max))]
+        ranked = {time: self._holders(time) for time in instants}
+        origins = [origin for column in entity.values or entity.key if (origin := self._origin(column, ranked))]
         ending = [
             (target, row)
             for target, row in ranked[instants[-1]]
@@ -226,13 +236,13 @@ class _Explainer:
         ]
         return Version(start, end, origins, self._ended_by(ending, end, bool(deletions)), tuple(deletions))
 
-    def _holders(self, time: datetime) -> list[Held]:
+    def _holders(self, time: datetime) -> list[GroupVersion]:
         """Return the versions that are open at a time, the strongest first."""
-        found = [each for each in self._versions if each[1]["dwa_valid_from"] <= time < _end_of(each[1])]
+        found = [holder for holder in self._versions if holder[1]["dwa_valid_from"] <= time < _end_of(holder[1])]
         # The targets come by priority and name, and the sort keeps that order among equals.
-        return sorted(found, key=lambda each: (each[0].group.priority, each[1]["dwa_valid_from"]), reverse=True)
+        return sorted(found, key=lambda holder: (holder[0].group.priority, holder[1]["dwa_valid_from"]), reverse=True)
 
-    def _ended_by(self, ending: list[Held], end: datetime | None, is_deleted: bool) -> str | None:
+    def _ended_by(self, ending: list[GroupVersion], end: datetime | None, is_deleted: bool) -> str | None:
         for group in (self._groups[target.group.name] for target, _ in ending):
             if group.until == end:
                 return f"{group.name} holds keys only until then"
@@ -240,12 +250,15 @@ class _Explainer:
                 return f"its period in {group.name} is over"
         return None
 
-    def _origin(self, column: Column, ranked: dict[datetime, list[Held]]) -> Origin | None:
+    def _origin(self, column: Column, ranked: dict[datetime, list[GroupVersion]]) -> Origin | None:
         """List each group when it first speaks, when it says something else, and when it comes to win."""
         start, said, leader = min(ranked), dict[str, object](), None
         winners, beaten = list[Offer](), list[Offer]()
         for time, holders in ranked.items():
-            rivals, since = [each for each in holders if column.name in each[0].mapped], time if time > start else None
+            rivals, since = (
+                [holder for holder in holders if column.name in holder[0].mapped],
+                time if time > start else None,
+            )
             for target, row in rivals:
                 value, wins = row[column.name.lower()], target is rivals[0][0]
                 if wins and target is not leader:
@@ -262,17 +275,19 @@ class _Explainer:
     def _offer(self, column: Column, target: Target, version: Row) -> Offer:
         value, search = self.shown(column, version[column.name.lower()]), self._searches.get(target.satellite)
         own, place = Place(target.group.source, version["dwa_path"], version["dwa_row"]), _place_of(version)
-        rows = [each for each in search.rows if (each.content_id, each.place.row) == place] if search else []
+        rows = [row for row in search.rows if (row.content_id, row.place.row) == place] if search else []
         # The same content may be delivered twice, and see other rows of a lookup each time.
-        row = next((each for each in rows if each.at == version["dwa_valid_from"]), rows[0] if rows else None)
-        earlier = [each for each in _of(target, self._versions) if each["dwa_valid_to"] == version["dwa_valid_from"]]
+        row = next((row for row in rows if row.at == version["dwa_valid_from"]), rows[0] if rows else None)
+        earlier = [
+            before for before in _of(target, self._versions) if before["dwa_valid_to"] == version["dwa_valid_from"]
+        ]
         if row and column.name in row.kept and earlier:
             return self._offer(column, target, earlier[0])
         fields, lookups = target.mapped[column.name].fields, self._groups[target.group.name].lookups
-        names = [each.name for each in lookups if any(field in each.fields for field in fields)]
+        names = [lookup.name for lookup in lookups if any(field in lookup.fields for field in fields)]
         theirs = [row.looked_up[name] for name in names if name in row.looked_up] if row else []
-        first, *others = [*theirs, own] if all(isinstance(each, LookedUp) for each in fields) else [own, *theirs]
-        return Offer(value, target.group.name, *first, tuple(f"{each.path}, row {each.row}" for each in others))
+        first, *others = [*theirs, own] if all(isinstance(field, LookedUp) for field in fields) else [own, *theirs]
+        return Offer(value, target.group.name, *first, tuple(f"{other.path}, row {other.row}" for other in others))
 
 
 def _end_of(version: Row) -> datetime:
@@ -284,7 +299,7 @@ def _place_of(version: Row) -> tuple[int, int]:
     return version["dwa_content_id"], version["dwa_row"]
 
 
-def _reason(winner: Held, loser: Held) -> str:
+def _reason(winner: GroupVersion, loser: GroupVersion) -> str:
     if winner[0].group.priority > loser[0].group.priority:
         return "its priority is higher"
     is_newer = winner[1]["dwa_valid_from"] > loser[1]["dwa_valid_from"]

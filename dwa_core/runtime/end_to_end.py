@@ -28,9 +28,9 @@ _FILE = "the probe file"
 _PAUSE_SECONDS = 0.5
 
 
-def follow_probe(environment: str | None, patience: int, *, sends_event: bool) -> Generator[Finding, None, None]:
-    """Give a finding for each step, up to the first that fails. `patience` is in seconds, for each step."""
-    journey = _Journey(Host(environment), patience, sends_event)
+def follow_probe(environment: str | None, wait_seconds: int, *, sends_event: bool) -> Generator[Finding, None, None]:
+    """Yield a finding for each step, up to the first that fails. `wait_seconds` is the limit for each step."""
+    journey = _Journey(Host(environment), wait_seconds, sends_event)
     try:
         for finding in journey.findings():
             yield finding
@@ -45,10 +45,10 @@ def follow_probe(environment: str | None, patience: int, *, sends_event: bool) -
 class _Journey(ExitStack):
     """Closing it removes the probe's ticket and its file."""
 
-    def __init__(self, host: Host, patience: int, sends_event: bool) -> None:
+    def __init__(self, host: Host, wait_seconds: int, sends_event: bool) -> None:
         super().__init__()
-        self._host, self._patience, self._sends_event = host, patience, sends_event
-        self._probe, self._ticket = Probe(host.state), Ticket(patience=patience)
+        self._host, self._wait_seconds, self._sends_event = host, wait_seconds, sends_event
+        self._probe, self._ticket = Probe(host.state), Ticket(wait_seconds=wait_seconds)
         self.subject = "the app's storage"
         """What this command is at, should its own access fail."""
 
@@ -57,7 +57,7 @@ class _Journey(ExitStack):
         # Reading makes nothing, where a message would make the queues of a mistyped environment.
         if not store.version():
             raise DwaError(f'"{store.container.name}" has no project. Check --env, or run `{store.push_command}`.')
-        self.enter_context(probe.opened(self._patience))
+        self.enter_context(probe.opened(self._wait_seconds))
         self._tell(host.state.name, probe.ticket_name)
         yield self._awaited(APP)
         yield self._land(Location.parse(self._ticket.published))
@@ -80,13 +80,13 @@ class _Journey(ExitStack):
         return Finding(_FILE, True, f"landed as {location.container}/{name}{sender}")
 
     def _tell(self, container: str, name: str) -> None:
-        self._host.queues.send("events", created_event(container, name), lifetime=self._patience)
+        self._host.queues.send("events", created_event(container, name), lifetime=self._wait_seconds)
 
     def _awaited(self, step: str) -> Finding:
         self.subject, started = _SUBJECTS[step], time.monotonic()
         while step not in self._ticket.answers:
-            if time.monotonic() - started > self._patience:
-                return Finding(self.subject, False, f"no answer in {self._patience} s. {self._likely_cause(step)}")
+            if time.monotonic() - started > self._wait_seconds:
+                return Finding(self.subject, False, f"no answer in {self._wait_seconds} s. {self._likely_cause(step)}")
             time.sleep(_PAUSE_SECONDS)
             self._ticket = self._probe.ticket() or self._ticket
         answer = self._ticket.answers[step]

@@ -61,9 +61,9 @@ def _take_step(host: Host, probe: Probe, step: str) -> None:
         # Only the first to answer goes on, so an event that comes twice loads once.
         if probe.answer(step, answer, published) and following:
             step = following
-            host.queues.send(following, message, lifetime=ticket.patience)
+            host.queues.send(following, message, lifetime=ticket.wait_seconds)
     except BusyError:
-        host.queues.send(step, message, _BUSY_SECONDS, lifetime=ticket.patience)
+        host.queues.send(step, message, _BUSY_SECONDS, lifetime=ticket.wait_seconds)
     except (DwaError, OSError) as error:
         probe.answer(step, Answer(is_ok=False, detail=_without_secrets(host, error)))
 

@@ -50,6 +50,12 @@ def test_strings_stay_strings(intake, tmp_path, name):
     assert (list(types(profile).values()), profile.settings) == ([*["Varchar"] * 3, "Decimal(18,3)"], {})
 
 
+@pytest.mark.parametrize("other", ["Mar 3 2026", "20260303"])
+def test_dates_in_two_spellings_get_no_format(intake, tmp_path, other):
+    profile = profiled(intake, tmp_path, f"id,day\n1,13/01/2026\n2,{other}\n")
+    assert (profile.fields[1].data_type, profile.fields[1].parse_as) == ("Date", None)
+
+
 def test_the_formats_that_the_samples_prove_are_written_down(intake, tmp_path):
     profile = profiled(intake, tmp_path, "id;price;at;kg\n1;7,5;31.01.2026 08:00;1.250\n2;1.000;01.02.2026 09:00;2\n")
     assert profile.settings == {"decimal": ","}

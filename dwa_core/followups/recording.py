@@ -1,4 +1,4 @@
-"""One run of a follow-up, and how it is recorded."""
+"""Records one run of a follow-up."""
 
 from collections.abc import Mapping
 from secrets import token_hex
@@ -13,8 +13,8 @@ from dwa_core.ledger.standings import Standings
 from dwa_core.project.resolve.graph import Node
 
 
-class Turn:
-    """One run, with the claim that lets it be recorded once."""
+class FollowUpRun:
+    """This is one run of a mart, task or check, with the claim that lets it be recorded only once."""
 
     def __init__(self, services: Services, node: Node, claim: Claim, standings: Standings) -> None:
         self.services, self.node, self.claim, self.standings = services, node, claim, standings
@@ -40,10 +40,8 @@ class Turn:
 
     def recording(self, result: TaskRun | CheckResult, more: Mapping[str, object] | None = None) -> list[str]:
         """Return the statements that record the run. A check completes whatever it finds, so it blocks nothing."""
-        ledger, is_complete = (
-            LedgerSql(self.services.dialect),
-            isinstance(result, CheckResult) or result.status == "succeeded",
-        )
+        ledger = LedgerSql(self.services.dialect)
+        is_complete = isinstance(result, CheckResult) or result.status == "succeeded"
         values: dict[str, object] = {
             "next_run_id": token_hex(16),
             "stamp": self.run_id if is_complete else self.before.stamp,
@@ -61,5 +59,6 @@ class Turn:
 
 
 def outcome_of(result: TaskRun | CheckResult) -> dict[str, object]:
+    """Return the columns of a follow-up's progress that tell how its last run went."""
     reason = result.detail if isinstance(result, CheckResult) else result.error
     return {"ran_at": result.started_at, "outcome": result.status, "reason": reason}
