@@ -50,7 +50,7 @@ def test_strings_stay_strings(intake, tmp_path, name):
     assert (list(types(profile).values()), profile.settings) == ([*["Varchar"] * 3, "Decimal(18,3)"], {})
 
 
-@pytest.mark.parametrize("other", ["Mar 3 2026", "20260303"])
+@pytest.mark.parametrize("other", ["Mar 3 2026", "3 March 2026"])
 def test_dates_in_two_spellings_get_no_format(intake, tmp_path, other):
     profile = profiled(intake, tmp_path, f"id,day\n1,13/01/2026\n2,{other}\n")
     assert (profile.fields[1].data_type, profile.fields[1].parse_as) == ("Date", None)
