@@ -29,7 +29,16 @@ class Reached:
     holders: list[tuple[Holder, tuple[Origin, ...]]]
     cleared: set[Origin]
     of_referring: set[Origin]
-    """Those that are cleared in the rows which only refer to a key."""
+    """The origins that are cleared in the rows which only refer to a key."""
+    of_person: set[Origin]
+    """The origins that are cleared in the key's own rows."""
+
+    def lost_with(self, holder: Holder) -> set[Origin]:
+        """Return the origins that a mart's row loses if it has an erased key in a copy of this holder's columns."""
+        # Another row of the same object has the same origins as the erased one, but its values are its own.
+        if holder.is_peer:
+            return self.of_referring if holder.clears == "sensitive" else set()
+        return self.of_person if holder.clears == "nothing" else self.cleared
 
     @property
     def erased(self) -> set[Origin]:
@@ -98,7 +107,8 @@ def reached_by(reach: Reach, keys: KeyList) -> Reached:
     cleared += [(each.holder, published_origin(each.source, field)) for each in rules for field in each.cleared]
     copies = {Origin("core", e.target.entity.name, e.column.name) for e in reach.copies if e.rule.holder.keys == keys}
     of_referring = {origin for holder, origin in cleared if holder.clears == "sensitive"}
-    return Reached([*in_core, *in_published], {origin for _, origin in cleared} | copies, of_referring)
+    of_person = {origin for holder, origin in cleared if holder.clears == "all"}
+    return Reached([*in_core, *in_published], {origin for _, origin in cleared} | copies, of_referring, of_person)
 
 
 class OwnValues:
@@ -155,11 +165,17 @@ class MartErasure:
         Nothing else says whose a number or a calculated text is. The results as they are now are put aside at once.
         """
         dialect, sql = self._ledger.dialect, self._ledger.dialect.macros("erasure")
-        erased = {each for keys in self._searches.lists for each in reached_by(self._searches.reach, keys).erased}
+        reached = [reached_by(self._searches.reach, keys) for keys in self._searches.lists]
+        erased = {origin for each in reached for origin in each.erased}
+        # A row may copy these from the erased one that it refers to, as its manager's name, so no key tells them apart.
+        of_peers = {
+            origin for each in reached if any(own.is_peer for own, _ in each.holders) for origin in each.of_person
+        }
         keyless = {each.name for keys in self._searches.lists for each in self.without_key(keys)}
         for mart in (each for each in self._marts if each.query and each.spec.kind == "dimension"):
             names = {name for name, origins in self._origins[mart.name].items() if origins & erased}
-            names -= set() if mart.name in keyless else self._copied[mart.name]
+            by_key = {name for name in self._copied[mart.name] if not self._origins[mart.name][name] & of_peers}
+            names -= set() if mart.name in keyless else by_key
             tokens = [each for each in mart.key_columns if each.name in names and tokens_in(each.type)]
             stored: list[Output | Technical] = [*mart.values, *mart.carried]
             outputs = [each for each in stored if each.column.name in names]
@@ -203,9 +219,7 @@ class MartErasure:
         plain = [each for each in table.columns if each.name in self._copied[mart.name]]
         seen = set()
         for holder, parts in reached.holders:
-            # Those of the same object that refer to the key have the same columns, but lose only the sensitive ones.
-            is_peer = holder.clears == "sensitive" and holder.entity.name == holder.keys.object
-            lost = reached.of_referring if is_peer else reached.cleared
+            lost = reached.lost_with(holder)
             for key in product(*([each for each in plain if part in origins.get(each.name, ())] for part in parts)):
                 cleared = [
                     each

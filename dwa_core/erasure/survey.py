@@ -8,7 +8,7 @@ from dwa_core.erasure.deployed import Deployed
 from dwa_core.erasure.marts import MartErasure
 from dwa_core.erasure.records import find_records, stored_contents, work_name
 from dwa_core.erasure.sealed import SealedCopies
-from dwa_core.erasure.tables import changes_of, find_keys
+from dwa_core.erasure.tables import TableChange, changes_of, find_keys
 from dwa_core.generate.searches import Listed, Searches
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import File
@@ -61,9 +61,9 @@ class _Surveyor:
         changes = [each for each in changes if each.has_effect or each.holder.clears == "all"] + list(marts.changes())
         present = find_keys(ledger, self._searches, changes)
         for change in (each for each in changes if each.found in present):
-            count, table = self._count(change.found), change.tables[0]
-            if change.has_effect and table.schema != "dwa":
-                found.rows[table.full_name] += count
+            count = self._count(change.found)
+            if change.has_effect and change.tables[0].schema != "dwa":
+                found.rows[self._name_of(change)] += count
         found.out_of_reach += [
             f"The sealed versions of {each.target.entity.name} copy an erased field in {each.column.name}, and have "
             "no reference to the key. Only texts and dates that no one else had are erased there."
@@ -71,6 +71,12 @@ class _Surveyor:
         ]
         found.out_of_reach += self._out_of_reach(marts)
         return found
+
+    def _name_of(self, change: TableChange) -> str:
+        """Return the name of the table or view that shows a change's rows. Those of a satellite are versions."""
+        table, shape = change.tables[0], self._deployed.shapes.get(change.holder.entity.ref)
+        history = shape.table("history") if shape and change.satellite and table.role == ("core",) else None
+        return (history or table).full_name
 
     def _count(self, table: str) -> int:
         rows = self._ledger.session.query(self._sql.count_by_token(table))
@@ -93,7 +99,7 @@ class _Surveyor:
                 self._found.out_of_reach.append(
                     f"The names of the folders of {name} may have erased values, which stay in the ledger and dwa_path."
                 )
-            if published.source.table:
+            if published.source.table or published.source.extract:
                 self._found.out_of_reach.append(f"The table that the source {name} reads has these records too.")
         if any(each.sealed_at for each in files) and any(each.changed for each in rules):
             self._found.out_of_reach.append(
@@ -112,6 +118,12 @@ class _Surveyor:
         project, deployed = self._project, self._deployed
         for (source, key), reason in self._reach.kept.items():
             yield f"The field {key} stays in the Published rows of {source}, as {reason}."
+        for holder in self._reach.spared():
+            role = f" as {holder.relation.role}" if holder.relation and holder.relation.role else ""
+            yield (
+                f"Rows of {holder.entity.name} that refer to the key{role} keep their values. "
+                "If those are about the erased person, set cascadeErasure: true on the relation."
+            )
         for ref in sorted(each for each in deployed.paused if each.kind in ("source", "group")):
             if ref.kind == "source" or ref.name in deployed.unusable_groups(project):
                 yield f"The {ref} is paused. Its Published rows are searched once that has ended."

@@ -63,7 +63,8 @@ def changes_of(deployed: Deployed, holder: Holder) -> Iterator[TableChange]:
         cleared = [
             each
             for name, each in columns.items()
-            if name not in identifying and (holder.clears == "all" or name in sensitive)
+            if name not in identifying
+            and (holder.clears == "all" or (holder.clears == "sensitive" and name in sensitive))
         ]
         satellite = Satellite("", (own[0].schema, own[0].name), own[-1].name, tuple(columns.values()), "", 0)
         key = [columns[each.name] for each in holder.columns]

@@ -140,6 +140,7 @@ RULES: dict[str, Rule] = {
     **_keys("models", "loadingPattern spanAttribute spanDays", REBUILD),
     "models.attributes.dataType": _COLUMN,
     "models.attributes.businessKey": _KEY,
+    **_keys("models.relations", "cascadeErasure", METADATA),
     **_keys("models.relations", "to name relationRole", _RELATION),
     # mappings/
     "mappings.name": _SIDE_EFFECT,

@@ -71,6 +71,8 @@ def erase(
         if not with_their_key(ledger, services.project, [own]):
             raise InvalidCallError(f"The key of {entity.name} has changed. Run `dwa deploy --rebuild` first.")
         claim, erasures = ledger.claim(PROJECT, services.fingerprint), Erasures.read(ledger)
+        if not withdraw:
+            _refuse_doubtful_cascades(services.project, entity, erasures)
         listed = {each.key_hash: each.token for each in ledger.read(ErasedKey, object_name=entity.name, scope="key")}
         secrets = ledger.read(ErasureSecret, secret_id=erasures.secret_ids[own]) if own in erasures.secret_ids else []
         hashes = {text: hashed for text in labels for e in secrets if (hashed := key_hash(e.secret, text)) in listed}
@@ -96,6 +98,18 @@ def erase(
     return Erased(
         entity.name, dry_run, len(labels), len(hashes), missing, tables, sorted(found.files), found.out_of_reach
     )
+
+
+def _refuse_doubtful_cascades(project: Project, entity: Entity, erasures: Erasures) -> None:
+    """Refuse to erase what may be other people's values, until the project says whose they are."""
+    erased = {each.object_name for each in erasures.all if each.scope == "key"}
+    if relations := Reach(project, [KeyList(entity.name)]).in_doubt(erased):
+        child, parent, role = relations[0].child, relations[0].parent, relations[0].role
+        raise InvalidCallError(
+            f"The rows of {child} that refer to these keys would lose their sensitive attributes, but they may be "
+            f"other people. Set cascadeErasure on the relation {role or f'from {child} to {parent}'}: false to keep "
+            "those values, or true to erase them. Nothing was erased."
+        )
 
 
 def _labels(project: Project, entity: Entity, keys: Sequence[Sequence[str]]) -> dict[str, str]:

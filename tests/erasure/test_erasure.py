@@ -18,7 +18,7 @@ def test_versions_lose_their_values_and_merge_and_later_files_are_erased_too(sit
     assert site.versions(1) == "NULL[1,3) NULL[5,-)"
     assert site.versions(2) == "Bob[1,3) Rob[3,-)"
     assert report["files"] == ["t_2026-01-01.csv", "t_2026-01-02.csv", "t_2026-01-05.csv"]
-    assert report["tables"] == [{"table": "core.thing", "rows": 3}, {"table": "published.t", "rows": 3}]
+    assert report["tables"] == [{"table": "core.thing_history", "rows": 3}, {"table": "published.t", "rows": 3}]
     assert site.table("dwa.erasures", "object_name, key_count") == [("Thing", 1)]
 
     site.deliver(4, "1,Annie", "2,Rob").deliver(6, "1,Annika", "2,Bo").load()
@@ -263,7 +263,7 @@ def test_lists_and_a_sensitive_number_as_key_and_a_row_of_the_same_object_that_r
     erase(site, "Thing", "987654321")
     site.land("t_2026-01-02.json", json.dumps(records, indent=1)).load()
     (token, *_), eve = site.table("core.thing_history", "ssn, name, desk, boss_thing_ssn")
-    assert (token < 0, eve) == (True, (2, None, 7, token))
+    assert (token < 0, eve) == (True, (2, "Eve", 7, token))
     assert site.table("core.home", "ssn, street") == [(token, None), (token, None), (2, "Eden")]
     assert site.table("ensemble.hub_thing", "dwa_key") == numbers
     assert places_with(site, "zygoma", "987654321") == []

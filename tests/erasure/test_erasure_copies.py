@@ -77,9 +77,9 @@ def test_dimensions_on_queries_lose_calculated_values_numbers_and_the_values_of_
         site.deliver(day, first, "2,Eve,Eng,5,1", "3,Bob,Berg,6,", header="id,given,family,pay,boss").load()
     erase(site, "Thing", "1")
     assert places_with(site, "Zygoma") == []
-    coded = {(None, None, None), (101, None, None), (102, None, 5), (103, "Bob Berg", 6)}
+    coded = {(None, None, None), (101, None, None), (102, "Eve Eng", 5), (103, "Bob Berg", 6)}
     assert set(site.table("mart.coded", "code, name, pay")) == coded
-    assert site.table("mart.named WHERE name NOT LIKE 'erased-%'", "name") == [("Berg!",)]
+    assert site.table("mart.named WHERE name NOT LIKE 'erased-%'", "name") == [("Berg!",), ("Eng!",)]
     assert site.table("mart.total WHERE code = 1", "pay") == [(6,), (77,), (78,)]
     assert site.table("mart.staff WHERE id = 2", "given, boss") == [("Eve", None)]
 

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.published import Column, Field, LookedUp, Provided, Published, Steps, deepest, is_within
-from dwa_core.project.resolve.resolved import Entity, Expression, Group, Lookup, Target, Value
+from dwa_core.project.resolve.resolved import Entity, Expression, Group, Lookup, Reference, Target, Value
 
 Scope = Literal["key", "referring"]
-Clears = Literal["all", "sensitive"]
+Clears = Literal["all", "sensitive", "nothing"]
 
 
 class KeyList(NamedTuple):
@@ -39,6 +39,13 @@ class Holder:
     """Which attributes of its rows become NULL."""
     stands_for: tuple[Column, ...] = ()
     """Of a list of referring keys: the references that it stands in for, in the groups that lack them."""
+    relation: Reference | None = None
+    """The relation that these columns are a part of, if there is one."""
+
+    @property
+    def is_peer(self) -> bool:
+        """Return whether it is a reference from other rows of the erased object."""
+        return self.clears != "all" and self.entity.name == self.keys.object
 
     def concerns(self, names: Collection[str]) -> bool:
         """Whether it says what is erased in the rows that have these columns."""
@@ -126,6 +133,35 @@ class Reach:
             if holder.clears == "all" or (holder.clears == "sensitive" and classes[each.name].is_sensitive)
         ]
 
+    def spared(self) -> list[Holder]:
+        """List the references whose rows have sensitive attributes, and keep them."""
+        kept = (each for each in self.holders if each.clears == "nothing")
+        return [each for each in kept if self.cleared_by(replace(each, clears="sensitive"))]
+
+    def in_doubt(self, erased_objects: Collection[str]) -> list[Reference]:
+        """List the relations that cascade only by default, though their children seem to be other people.
+
+        A child seems to be a person if keys of it have been erased, or if rows with sensitive attributes refer to it.
+        A child whose key includes its parent's is only a part of that parent.
+        """
+
+        def is_person(entity: Entity) -> bool:
+            classes = (
+                self._catalog.classes_of(child)[column.name]
+                for child, columns, _ in self._children(entity)
+                if child is not entity and not set(columns) <= set(child.key)
+                for column in child.values
+                if not child.identifies(column)
+            )
+            return entity.name in erased_objects or any(each.is_sensitive for each in classes)
+
+        return [
+            holder.relation
+            for holder in self.holders
+            if holder.relation and self._declared_cascade(holder.relation) is None and self.cleared_by(holder)
+            if not set(holder.columns) <= set(holder.entity.key) and is_person(holder.entity)
+        ]
+
     def rules_of(self, target: Target) -> list[Rule]:
         return [each for each in self.rules if each.target is target]
 
@@ -197,23 +233,40 @@ class Reach:
         found = [Holder(keys, entity, entity.key, tokens, "all")]
         for holder in found:
             key = holder.entity.key
-            for child, referring in self._children(holder.entity) if set(holder.columns) <= set(key) else ():
+            for child, referring, relation in self._children(holder.entity) if set(holder.columns) <= set(key) else ():
                 columns = tuple(referring[key.index(each)] for each in holder.columns)
                 if not any((each.entity.name, each.columns) == (child.name, columns) for each in found):
-                    found.append(Holder(keys, child, columns, tokens, "sensitive"))
+                    declared = self._declared_cascade(relation) if relation else None
+                    # Rows of the erased object itself are other people, such as a manager's staff.
+                    cascades = holder.clears != "nothing" and (child is not entity if declared is None else declared)
+                    clears: Clears = "sensitive" if cascades else "nothing"
+                    found.append(Holder(keys, child, columns, tokens, clears, relation=relation))
         return found
+
+    def _declared_cascade(self, reference: Reference) -> bool | None:
+        """Return a relation's `cascadeErasure`, if either of its ends sets that. False wins."""
+        ends = ((reference.child, reference.parent, "child"), (reference.parent, reference.child, "parent"))
+        declared = (
+            relation.cascade_erasure
+            for name, other, role in ends
+            if name in self.project.objects
+            for relation in self.project.objects[name].relations
+            if (relation.to, relation.relation_role, relation.name) == (other, role, reference.role)
+        )
+        return min((each for each in declared if each is not None), default=None)
 
     def _of_referring(self, keys: KeyList) -> Holder:
         entity = self.project.entities[keys.object]
         own = (each for each in self.holders if each.entity is entity and each.clears == "sensitive")
         return Holder(keys, entity, entity.key, (), "sensitive", tuple(c for each in own for c in each.columns))
 
-    def _children(self, entity: Entity) -> Iterator[tuple[Entity, tuple[Column, ...]]]:
+    def _children(self, entity: Entity) -> Iterator[tuple[Entity, tuple[Column, ...], Reference | None]]:
         """Give each entity with its columns for this one's key: by a relation, or as the elements of its list."""
-        yield from ((self.project.entities[each.child], each.columns) for each in self.project.references_to(entity))
+        for reference in self.project.references_to(entity):
+            yield self.project.entities[reference.child], reference.columns, reference
         for target in (each for group in self.project.groups.values() for each in group.targets):
             if target.owner and target.owner.target.entity.name == entity.name:
-                yield target.entity, target.owner.columns
+                yield target.entity, target.owner.columns, None
 
     def _rules(self, holder: Holder) -> Iterator[Rule]:
         for group in self._groups:

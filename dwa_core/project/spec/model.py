@@ -50,6 +50,9 @@ class Relation(Spec):
     """This object is the child, the parent, or one of many."""
     description: str = ""
     """A verb, such as "is placed by"."""
+    cascade_erasure: bool | None = None
+    """Whether erasing a parent erases its children's sensitive attributes. By default it does, unless both are of one
+    object, as a manager and her staff are."""
 
 
 class ModelObject(Spec):

@@ -1,0 +1,61 @@
+"""An erasure leaves the values of the other people who refer to the erased one."""
+
+import pytest
+
+from tests.erasing import erase, places_with, sensitive
+from tests.harness import group, model, source
+
+BOSS = {"from": "boss", "to": "Thing.Id", "via": "Boss"}
+
+
+def staff(site, **relation):
+    return site.declare(
+        source("t", "id:Integer", sensitive("name"), "boss:Integer", sensitive("note")),
+        model("Thing", "*Id:Integer", "Name", relations=[{"to": "Thing", "name": "Boss", **relation}]),
+        group("t", BOSS, autoMap="Thing"),
+    )
+
+
+@pytest.mark.engines("duckdb", "postgres")
+def test_staff_keep_their_values_until_the_relation_cascades(site):
+    sql = "SELECT e.id, e.name, e.boss_thing_id, b.name AS boss FROM core.thing AS e"
+    sql += " LEFT JOIN core.thing AS b ON b.id = e.boss_thing_id"
+    columns = [{"name": each, "changeType": "type2"} for each in ("name", "boss")]
+    site.write("marts/all.yaml", {"name": "Staff", "kind": "dimension", "key": "id", "sql": sql, "columns": columns})
+    for day, eve in enumerate(("Eva", "Eve"), 1):
+        staff(site).deliver(day, "1,Berg,,Zygoma", f"2,{eve},1,e", "3,Berg,,b", header="id,name,boss,note").load()
+    report = erase(site, "Thing", "1")
+    assert "Rows of Thing that refer to the key as Boss keep their values" in " ".join(report["outOfReach"])
+    assert site.versions(2, value="name") == "Eva[1,2) Eve[2,-)"
+    assert site.table("published.t WHERE id = 2", "name, note") == [("Eva", "e"), ("Eve", "e")]
+    members = [(1, None, None), (2, "Eva", None), (2, "Eve", None), (3, "Berg", None)]
+    assert site.table("mart.staff WHERE id > 0", "id, name, boss") == members
+    assert places_with(site, "Zygoma") == []
+
+    staff(site, cascadeErasure=True).load()
+    assert site.table("core.thing_history", "id, name") == [(1, None), (2, None), (3, "Berg")]
+    assert site.table("published.t WHERE id = 2", "name, note") == [(None, None)] * 2
+
+
+def test_children_that_seem_to_be_people_are_not_erased_on_a_guess(site):
+    def declare(**relation):
+        site.declare(
+            source("t", "rep", "buyer", sensitive("email"), "id", sensitive("address")),
+            [
+                model("Rep", "*Id"),
+                model("Buyer", "*Id", "Email", relations=[{"to": "Rep", **relation}]),
+                model("Sale", "*Id", "Address", relations=[{"to": "Buyer"}]),
+            ],
+            group("t", "rep>Rep.Id", "buyer>Buyer.Id", "email>Buyer.Email", "id>Sale.Id", "address>Sale.Address"),
+        )
+
+    declare()
+    site.deliver(1, "ann,bob,bob@x,1,Elm Road", header="rep,buyer,email,id,address").load()
+    refused = site.command("erase", "Rep", "ann")
+    assert (refused.exit_code, "Set cascadeErasure on the relation from Buyer to Rep" in refused.output) == (2, True)
+    assert site.table("dwa.erasures") == []
+    declare(cascadeErasure=False)
+    erase(site, "Rep", "ann")
+    assert site.table("core.buyer", "email") == site.table("published.t", "email") == [("bob@x",)]
+    erase(site, "Buyer", "bob")
+    assert site.table("published.t", "email, address") == [(None, None)]
