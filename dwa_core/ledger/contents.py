@@ -7,8 +7,10 @@ from typing import Literal, NamedTuple
 
 from dwa_core.generate.batch import Contents
 
-HoldKind = Literal["rows", "empty", "calculation", "lookup", "deletions"]
+HoldKind = Literal["rows", "empty", "calculation", "lookup", "deletions", "overwritten"]
 BEYOND_APPROVAL: tuple[HoldKind, ...] = ("calculation", "lookup")
+JUDGED_AGAIN: tuple[HoldKind, ...] = ("deletions", "overwritten")
+"""The holds that depend on earlier deliveries, and so may end when one of those changes."""
 
 
 class Content(NamedTuple):

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from dwa_core.generate.batch import Base, Batch, Contents, Replayed
-from dwa_core.ledger.contents import Content, as_read, parts_in
+from dwa_core.ledger.contents import JUDGED_AGAIN, Content, as_read, parts_in
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.owed import Owed, Sights
 from dwa_core.ledger.records import Applied, Delivery
@@ -155,12 +155,12 @@ def _since_last_timeline(group: Group, in_order: list[Choice], first_owed: tuple
 
 
 def _again(earlier: Earlier) -> Choice | None:
-    """Return an applied delivery as it is replayed. Only a verdict on deletions depends on those before it."""
+    """Return an applied delivery as it is replayed. Only some verdicts depend on those before it."""
     applied, offered, lacks_files = earlier
     # If the delivery has changed meanwhile, it is owed to the next load whatever this one makes of it.
     parts = parts_in(offered) if offered else [[[each]] for each in applied.loaded]
     choice = Choice(*applied.slot, applied.revision, parts, lacks_files)
-    if any(each.kind == "deletions" for each in applied.held):
+    if any(each.kind in JUDGED_AGAIN for each in applied.held):
         return choice
     return (
         replace(choice, settled=applied, holds={each.content_id: each for each in applied.held})

@@ -14,6 +14,7 @@ from dwa_core.ledger.contents import Content
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import File
 from dwa_core.ledger.services import Services
+from dwa_core.load.overwritten import hold_overwritten
 from dwa_core.load.replay import Replay, Selection, beside_its_base
 from dwa_core.project.resolve.resolved import Group
 from dwa_core.project.spec.types import Kind
@@ -137,7 +138,8 @@ class Stager:
             except DataError as error:
                 self._hold_failing(error)
                 continue
-            if not (self._hold_multiplied(staged) or self._hold_bad_rows(staged) or self._hold_empty(staged)):
+            is_held = self._hold_multiplied(staged) or self._hold_bad_rows(staged) or self._hold_empty(staged)
+            if not (is_held or hold_overwritten(self._services.project, self._ledger, self._group, self._replay)):
                 return staged
 
     def _stage_rows(self, selection: Selection) -> Staged:
