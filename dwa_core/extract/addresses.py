@@ -15,6 +15,7 @@ _SCHEMES = {
     **dict.fromkeys(("sqlserver", "mssql"), "mssql"),
     **{name: name for name in ("sqlite", "oracle", "redshift", "trino", "clickhouse", "bigquery")},
 }
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _CONNECT_SECONDS = 15
 _MALFORMED = (
     "the URL is not valid. Write it like postgresql://user:password@host:5432/database, "
@@ -62,6 +63,9 @@ class Address:
             raise DwaError(_MALFORMED) from None
         if "@" in parts.path + parts.fragment and scheme != "bigquery":
             raise DwaError(_MALFORMED)
+        # This driver sends even the password in the clear, unless it is told otherwise.
+        if scheme == "mssql" and parts.hostname not in _LOOPBACK and "encrypt" not in dict(parse_qsl(parts.query)):
+            return cls(scheme, parts._replace(query="&".join(filter(None, [parts.query, "encrypt=true"]))).geturl())
         return address
 
     def require_listening(self) -> None:

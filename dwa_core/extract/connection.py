@@ -154,7 +154,9 @@ class Connection:
         reason = self._reason(message.removeprefix(SIGN_IN))
         if "Timed out in bb8" in message:
             # The pool for SQL Server gives no reason. A serverless database that is resuming looks the same.
-            return TransientError(f"the sign-in failed. {_CHECK_SIGN_IN} Azure SQL needs ?encrypt=true.")
+            return TransientError(
+                f"the sign-in failed. {_CHECK_SIGN_IN} A self-signed certificate needs ?trust_server_certificate=true."
+            )
         if _IS_AWAY.search(message):
             return UnreachableError("the connection was lost" if has_begun else reason)
         if message.startswith(SIGN_IN):
