@@ -111,7 +111,7 @@ class _Number:
         self._as = (self._wanted, stored_type(self._wanted), spec.round)
         # The file's own numbers are spelled by DuckDB, not as the source's settings say.
         self._point = source.format.decimal if cell.type == "VARCHAR" else "."
-        self._fix = "convert it in extract.query" if source.extract else "format.decimal sets it"
+        self._is_extracted = bool(source.extract)
 
     def reading(self, value: str, shown: Collection[str] | None) -> Reading:
         raw, cell, point = self._raw, self._cell, self._point
@@ -131,10 +131,14 @@ class _Number:
             f"{rounded} IS NOT NULL": f"is not {kind} without rounding. Allow more decimals, or set round: true",
             spelled(raw, _BASE64): f"is not {kind}. If it is Debezium's, set parseAs: base64",
         }
+        if not self._is_extracted:
+            # No setting of the format mends a text that has no digit.
+            causes[spelled(raw, "[^0-9]*")] = f"is not {kind}"
         how = f'written with "{point}"' if point else "with a clear decimal mark"
         clues = {} if point else {mark: numbers.shows_mark(raw, mark) for mark in ".,"}
         typed = self._thorough(shown, self._spec.round)
-        return Reading(value, typed, f"{kind}, {how} ({self._fix})", clues, causes=causes)
+        fix = "convert it in extract.query" if self._is_extracted else "format.decimal sets it"
+        return Reading(value, typed, f"{kind}, {how} ({fix})", clues, causes=causes)
 
     def _thorough(self, shown: Collection[str], rounds: bool) -> str:
         raw, wanted = self._raw, (self._wanted, stored_type(self._wanted), rounds)

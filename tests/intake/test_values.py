@@ -38,6 +38,11 @@ def test_three_digits_after_a_point_need_proof(intake, content, settings, values
     assert None not in values or "format.decimal" in intake.content.first_rejection
 
 
+def test_a_word_in_place_of_a_number_is_not_blamed_on_the_decimal_mark(intake):
+    assert intake.values("v\ntwelve\n", "v:Decimal(9,3)") == [None]
+    assert intake.content.first_rejection.endswith('"twelve" is not a Decimal(9,3)')
+
+
 def test_a_text_in_json_needs_proof_and_a_number_does_not(intake):
     assert intake.values('{"v": 1.251}\n{"v": "1.251"}\n{"v": 1.250}', "v:Decimal(9,3)", name="jsonl") == [
         "1.251",

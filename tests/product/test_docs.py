@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 
 import pytest
 import yaml
@@ -11,36 +10,42 @@ from jsonschema import Draft202012Validator
 from docs.generate import generated
 from dwa_core.cli.starter import EXAMPLES
 from tests.harness import ROOT
-from tests.product.manual import FILE
+from tests.product.manual import play
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-CONSOLE = re.compile(r"```console\n(.*?)```", re.DOTALL)
 
 
 def examples():
-    """Each section with a console block is a project: blocks that start with a path are its files."""
+    """Yield each section that has a console block, or the whole page if it says that it runs from top to bottom."""
     for page in PAGES:
-        for section in re.split(r"(?m)^(?=## )", page.read_text()):
-            if CONSOLE.search(section):
+        text = page.read_text()
+        for section in [text] if "from top to bottom" in text else re.split(r"(?m)^(?=## )", text):
+            if "```console" in section:
                 yield pytest.param(section, id=f"{page.stem}: {section.splitlines()[0].lstrip('# ')}")
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?ms)^```.*?^```", "", page.read_text()))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("section", list(examples()))
-def test_an_example_gives_what_it_shows(site, section):
-    for block in re.finditer(r"```.*?```", section, re.DOTALL):
-        if file := FILE.match(block[0]):
-            site.write(*file.groups())
-        elif console := CONSOLE.match(block[0]):
-            for command, shown in re.findall(r"(?m)^\$ dwa (.*)\n((?:[^$].*\n)*)", console[1]):
-                result = site.command(*shlex.split(command))
-                assert result.exit_code == 0, result.output
-                assert not shown or result.output == shown
+def test_an_example_gives_what_it_shows(site, section, monkeypatch):
+    monkeypatch.chdir(site.folder)
+    play(section)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
 def test_the_references_and_schemas_are_current():

@@ -1,23 +1,9 @@
 """docs/teams.md runs from top to bottom, with git and PostgreSQL's own programs."""
 
 import os
-import re
-import shlex
-import subprocess
 
-from click.testing import CliRunner
-
-from dwa_core.cli.main import dwa
 from tests.harness import ROOT, Site
-from tests.product.manual import FILE
-
-
-def run(command):
-    if command.startswith("dwa "):
-        result = CliRunner().invoke(dwa, shlex.split(command)[1:], catch_exceptions=False)
-        return result.exit_code, result.output
-    done = subprocess.run(["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True)
-    return done.returncode, done.stdout + done.stderr
+from tests.product.manual import play, run
 
 
 def test_the_page_gives_what_it_shows(tmp_path, engines, monkeypatch):
@@ -28,12 +14,5 @@ def test_the_page_gives_what_it_shows(tmp_path, engines, monkeypatch):
     for name, value in (variables | {"GIT_CONFIG_GLOBAL": os.devnull}).items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(site.folder)
-    for block in re.findall(r"(?ms)^```.*?^```", (ROOT / "docs/teams.md").read_text()):
-        if file := FILE.match(block):
-            site.write(*file.groups())
-        steps = re.findall(r"(?ms)^\$ (.*?)\n(.*?)(?:^\$ echo \$\?\n(\d)\n)?(?=^\$ |^```)", block)
-        for command, shown, status in steps:
-            exit_code, output = run(command)
-            assert exit_code == int(status or 0), output
-            assert not shown or output == shown
+    play((ROOT / "docs/teams.md").read_text())
     assert run("psql -Atc 'SELECT COUNT(*) FROM ada_core.customer' shop_test") == (0, "2\n")
