@@ -1,6 +1,7 @@
 """Reads Parquet, whose columns come with types."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from dwa_core.project.spec.types import MAX_PRECISION, Kind
 
 # The names that writers give to the groups inside a list or a map.
 _WRAPPERS = frozenset({"list", "element", "item", "array", "bag", "array_element", "key_value", "map"})
+FILE = "dwa_file"
+_MOST_VALUES_TOGETHER = 10**6
 _IS_BEYOND_DUCKDB = "type = 'FIXED_LEN_BYTE_ARRAY' AND contains(encodings, 'BYTE_STREAM_SPLIT')"
 
 
@@ -104,6 +107,27 @@ def fits_as_it_is(engine: DuckDBPyConnection, path: Path) -> bool:
     is_outside = r"regexp_matches(concat(stats_min_value, ' ', stats_max_value), '\(BC\)|infinity|\d{5}-')"
     query = f"FROM parquet_metadata({text(path)}) WHERE {_IS_BEYOND_DUCKDB} OR (type LIKE 'INT%' AND {is_outside})"
     return not _has_wide_decimals(engine, path) and not engine.execute(f"{query} LIMIT 1").fetchall()
+
+
+def with_one_schema(engine: DuckDBPyConnection, paths: Sequence[Path]) -> list[list[Path]]:
+    """Group files by their schemas. Leave out any that has many values, or an encoding that DuckDB cannot read."""
+    if not paths:
+        return []
+    files = f"[{', '.join(map(text, paths))}]"
+    groups = engine.execute(f"""
+        SELECT list(file_name ORDER BY file_name) FROM (
+            SELECT file_name, list(struct_pack(*COLUMNS(* EXCLUDE file_name)) ORDER BY column_id) AS columns
+            FROM parquet_schema({files}) GROUP BY file_name
+        ) WHERE file_name IN (
+            SELECT file_name FROM parquet_metadata({files}) GROUP BY file_name
+            HAVING NOT bool_or({_IS_BEYOND_DUCKDB}) AND sum(num_values) <= {_MOST_VALUES_TOGETHER}
+        ) GROUP BY columns""").fetchall()
+    return [list(map(Path, names)) for (names,) in groups]
+
+
+def parquet_files(paths: Sequence[Path]) -> str:
+    """Return SQL that reads several files of one schema, with each row's file in the column `FILE`."""
+    return f"read_parquet([{', '.join(map(text, paths))}], hive_partitioning = false, filename = '{FILE}')"
 
 
 def _types(engine: DuckDBPyConnection, path: Path) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Reads a file against its source's contract, and writes its typed rows as Parquet."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +16,7 @@ from dwa_core.intake.engines import Engine
 from dwa_core.intake.failures import explained
 from dwa_core.intake.formats import content_of, format_of, records_of, type_of
 from dwa_core.intake.packing import compression_of, require_compression, unpacking
-from dwa_core.intake.parquet_files import fits_as_it_is
+from dwa_core.intake.parquet_files import FILE, fits_as_it_is, parquet_files, with_one_schema
 from dwa_core.intake.records import (
     MAX_RECORD_BYTES,
     Cell,
@@ -69,11 +69,11 @@ class _UnaccountedError(Exception):
 class Reader:
     """A reader types one file after another, in one DuckDB and one scratch folder."""
 
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
+    def __init__(self, scratch: Path, spill: str = "spill") -> None:
+        self.scratch, self._spill = scratch, scratch / spill
         self._compression = "snappy"
         """The codec of what it writes. Once a file is streamed, room counts for more than time."""
-        self._engine = Engine(scratch / "spill")
+        self._engine = Engine(self._spill)
         self._is_light = True
         """It has read only small files, so its engine holds on to little memory."""
         self.is_typing = False
@@ -108,10 +108,31 @@ class Reader:
                 self.engine.execute("RESET memory_limit")
                 return read(source, name, copy, may_lack)
         except UnreadableError:
-            # Some damage makes DuckDB refuse all further work, which would hold the next files too.
-            self._engine.close()
-            self._engine = Engine(self._scratch / "spill")
+            self._restart()
             raise
+
+    def read_together(self, source: Source, names: Mapping[Path, str]) -> dict[Path, Content]:
+        """Return the contents of those small copies that are sound Parquet of the declared types.
+
+        A few queries prove them all. Any other file is left to `read`, as are all if one is damaged.
+        """
+        contents = {}
+        try:
+            for copies in with_one_schema(self.engine, [copy for copy in names if _may_fit(source, names[copy])]):
+                records = records_of(self.engine, copies[0], source, "parquet")
+                query = TypedQuery(replace(records, relation=parquet_files(copies), carried=[FILE]), source)
+                if len(records.cells) == len(source.fields) and query.converts_nothing:
+                    for count, invalid, _, name in self.engine.execute(query.proof()).fetchall():
+                        if not invalid:
+                            contents[Path(name)] = Content({(): Path(name)}, count, tuple(records.cells), ())
+        except (duckdb.Error, UnreadableError):
+            self._restart()
+        return contents
+
+    def _restart(self) -> None:
+        """Take a new engine. Some damage makes DuckDB refuse all further work, which would hold the next files too."""
+        self._engine.close()
+        self._engine = Engine(self._spill)
 
     def _read(self, source: Source, name: str, copy: Path, may_lack: Collection[str]) -> Content:
         file_type, copy = content_of(format_of(source), name, copy)
@@ -147,13 +168,11 @@ class Reader:
     def inspect(self, source: Source, name: str, size: int, tail: Callable[[int], bytes]) -> Content | None:
         """Return the content of a Parquet file from its footer alone, or None if its rows need converting."""
         with suppress(duckdb.Error, UnreadableError):
-            is_flat = not any(field.path or field.level or set(field.key) & set('"\\') for field in source.fields)
-            is_parquet = type_of(source.format, name) == "parquet" and compression_of(source.format, name) == "none"
-            if not (is_parquet and is_flat):
+            if not _may_fit(source, name):
                 return None
             if (length := int.from_bytes(tail(8)[:4], "little") + 8) > min(size, MAX_RECORD_BYTES):
                 return None
-            with (shell := self._scratch / "footer").open("wb") as file:
+            with (shell := self.scratch / "footer").open("wb") as file:
                 file.write(b"PAR1")
                 file.seek(size - length)
                 file.write(tail(length))
@@ -231,6 +250,12 @@ class Reader:
 
     def _one(self, sql: str) -> tuple[Any, ...]:
         return self.engine.execute(sql).fetchall()[0]
+
+
+def _may_fit(source: Source, name: str) -> bool:
+    """Return whether a file's name and its source's fields allow its rows to be kept as they are."""
+    is_flat = not any(field.path or field.level or set(field.key) & set('"\\') for field in source.fields)
+    return is_flat and type_of(source.format, name) == "parquet" and compression_of(source.format, name) == "none"
 
 
 def is_streamed(source: Source, name: str, size: int, room: int) -> bool:

@@ -76,10 +76,8 @@ class TypedQuery:
 
     def proof(self) -> str:
         """Return a query that counts all rows and the invalid ones. Its hash decodes every page, which finds damage."""
-        return (
-            f"SELECT count(*), count(*) FILTER ({_any(self._tests)}), "
-            f"max(hash(*COLUMNS('^r[0-9]+$'))) FROM {self._both}"
-        )
+        counts = ["count(*)", f"count(*) FILTER ({_any(self._tests)})", "max(hash(*COLUMNS('^r[0-9]+$')))"]
+        return f"SELECT {', '.join([*counts, *self._records.carried])} FROM {self._both} GROUP BY ALL"
 
     def thorough(self, engine: DuckDBPyConnection) -> "TypedQuery":
         """Return the query that takes every clear spelling, after finding each column's decimal mark and date order."""

@@ -15,7 +15,7 @@ from snowflake.connector.errorcode import ER_WIF_CREDENTIALS_NOT_FOUND
 from dwa_core.errors import TransientError
 from dwa_core.hosting.local import Folder
 from dwa_core.ledger.messages import Arrival, Load
-from dwa_core.publish import arrival
+from dwa_core.publish import versions
 from dwa_core.runtime.handlers import handle
 from dwa_core.warehouse import snowflake
 from dwa_core.warehouse.interfaces import DataError, WarehouseError
@@ -151,7 +151,7 @@ def test_masks_follow_a_changed_classification_and_a_second_deploy_sends_no_ddl(
 
 
 def test_large_parquet_is_copied_from_the_stage_and_its_etag_checked_before_commit(site, fake, tmp_path, monkeypatch):
-    monkeypatch.setattr(arrival, "LARGE_FILE_BYTES", 0)
+    monkeypatch.setattr(versions, "LARGE_FILE_BYTES", 0)
     name, content = (
         "t_2026-01-01.parquet",
         parquet(tmp_path, "SELECT range AS id, md5(range::VARCHAR) AS v FROM range(500)"),
