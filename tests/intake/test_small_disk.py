@@ -60,7 +60,7 @@ def test_a_streamed_file_reads_as_its_copy_does(tmp_path, monkeypatch, content, 
 
 
 def with_room(monkeypatch, size):
-    for module in ("batches", "arrival"):
+    for module in ("batches", "arrival", "versions"):
         monkeypatch.setattr(f"dwa_core.publish.{module}.room", lambda folder: size)
 
 
