@@ -36,11 +36,11 @@ def _host() -> "Host":
 
 @cache
 def _web(*, has_key: bool) -> func.AsgiMiddleware:
-    from dwa_core.console.access import KeyDoor, SignInDoor
+    from dwa_core.console.access import KeyAuthenticator, SignInAuthenticator
     from dwa_core.console.app import create_app
 
-    door = KeyDoor() if has_key else SignInDoor()
-    return func.AsgiMiddleware(create_app(host(), door))  # type: ignore[no-untyped-call]
+    authenticator = KeyAuthenticator() if has_key else SignInAuthenticator()
+    return func.AsgiMiddleware(create_app(host(), authenticator))  # type: ignore[no-untyped-call]
 
 
 def _listen(queue: str) -> None:

@@ -14,7 +14,7 @@ import yaml
 from playwright.sync_api import expect, sync_playwright
 
 from dwa_core.cli.serve import listen
-from dwa_core.console.access import LocalDoor
+from dwa_core.console.access import LocalAuthenticator
 from dwa_core.console.app import create_app
 from dwa_core.ledger.services import Observer
 from dwa_core.runtime.watching import Watcher
@@ -45,7 +45,7 @@ def serving(folder, *arguments, **environment):
 def serving_here(folder):
     """Gives the address of the same server in this process, which spares a test the start of another."""
     watcher, listener = Watcher(folder, None, Observer()), listen("127.0.0.1", 0)
-    app = create_app(watcher, LocalDoor("127.0.0.1", "tester"))
+    app = create_app(watcher, LocalAuthenticator("127.0.0.1", "tester"))
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off"))
     threads = [Thread(target=watcher.watch, daemon=True), Thread(target=server.run, args=([listener],), daemon=True)]
     for thread in threads:

@@ -1,1 +1,1 @@
-"""Drafts, edits and stores a project's files."""
+"""This package drafts, edits and stores a project's files, for `dwa infer`, `dwa push` and the console."""

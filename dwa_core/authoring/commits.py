@@ -18,14 +18,15 @@ def is_committed(files: ProjectFiles, folder: Path) -> bool:
             return False
         # A repository names its files' contents by the hash that it names its commits by.
         digest = sha1 if len(commits.split()[0]) == 2 * sha1().digest_size else sha256
-        wanted = {name: digest(b"blob %d\0%b" % (len(each), each)).hexdigest() for name, each in files.items()}
-        return any(_contents(folder, commit) == wanted for commit in commits.split())
+        wanted = {name: digest(b"blob %d\0%b" % (len(content), content)).hexdigest() for name, content in files.items()}
+        return any(_blob_hashes(folder, commit) == wanted for commit in commits.split())
     except (OSError, subprocess.CalledProcessError):
         return False
 
 
-def _contents(folder: Path, commit: str) -> dict[str, str]:
-    entries = (each.partition("\t") for each in _git(folder, "ls-tree", "-rz", commit, "--", *_PATHS).split("\0"))
+def _blob_hashes(folder: Path, commit: str) -> dict[str, str]:
+    """Return the Git hash of each project file in a commit, by its path."""
+    entries = (line.partition("\t") for line in _git(folder, "ls-tree", "-rz", commit, "--", *_PATHS).split("\0"))
     return {name: about.split()[2] for about, _, name in entries if is_project_file(name)}
 
 

@@ -1,4 +1,4 @@
-"""Which sample files belong together, and the path pattern of each such dataset."""
+"""Groups sample files into datasets, and works out the path pattern of each."""
 
 import re
 from collections.abc import Callable, Collection
@@ -32,6 +32,8 @@ _GENERATED = {
 
 @dataclass
 class Dataset:
+    """The files that one source would read, with the pattern that matches them."""
+
     pattern: str
     paths: list[str]
     markers: list[str] = field(default_factory=list)
@@ -43,21 +45,23 @@ class Dataset:
 
     @property
     def is_snapshot(self) -> bool:
-        """Whether each delivery replaces all rows. A part, or a partition with its own marker, must not."""
+        """Return whether each delivery replaces all rows. A part, or a partition with its own marker, must not."""
         pattern = PathPattern.parse(self.pattern)
         is_one_folder = self.markers and all(
-            pattern.prefix.startswith(each.removesuffix(MARKER)) for each in self.markers
+            pattern.prefix.startswith(marker.removesuffix(MARKER)) for marker in self.markers
         )
         return self.is_delta or (not pattern.is_dated and (bool(is_one_folder) or "*" not in self.pattern))
 
     @property
     def name(self) -> str:
-        names = (each for each in reversed(self.pattern.split("/")) if "=" not in each)
-        plain = (re.sub(r"%\w([T.](?=%))?|^(part-|data_)?(\[0-9])?\*|\[0-9]|(\.\w+)+$", " ", each) for each in names)
-        return next(filter(None, ("_".join(words(each))[:40] for each in plain)), "data")
+        """Return a name for the source: the last step of the pattern that has words in it."""
+        names = (step for step in reversed(self.pattern.split("/")) if "=" not in step)
+        plain = (re.sub(r"%\w([T.](?=%))?|^(part-|data_)?(\[0-9])?\*|\[0-9]|(\.\w+)+$", " ", name) for name in names)
+        return next(filter(None, ("_".join(words(text))[:40] for text in plain)), "data")
 
 
 def delta_folders(paths: Collection[str]) -> set[str]:
+    """Return the folders among these paths that are Delta tables."""
     return {path.rpartition(f"/{DELTA_LOG}/")[0] for path in paths} - {""}
 
 
@@ -69,26 +73,33 @@ def datasets_of(paths: list[str], markers: Collection[str], are_alike: Callable[
         numbered.setdefault(_without_numbers(template), {}).setdefault(template, []).append(path)
     datasets: list[Dataset] = []
     for groups in numbered.values():
-        together = [path for own in groups.values() for path in own]
+        together = [path for members in groups.values() for path in members]
         # A padded number, or one beside a marker, is that of a part, even if it is the only one so far.
         is_part = re.search(r"(?<!\d)000\d\d[^/]*$", together[0]) or _markers(together, markers)
-        if are_alike([own[0] for own in groups.values()]) if len(groups) > 1 else is_part:
+        if are_alike([members[0] for members in groups.values()]) if len(groups) > 1 else is_part:
             groups = {_widened(list(groups)): together}
-        datasets += [Dataset(_pattern(template), own) for template, own in groups.items()]
-    for wide in (each for each in list(datasets) if "*" in each.pattern):
-        # Two sources would both load the files that one pattern shares with another.
-        for other in [each for each in datasets if each is not wide and wide in datasets]:
-            if len(PathPattern.parse(wide.pattern).among(other.paths)) == len(other.paths):
+        datasets += [Dataset(_pattern(template), members) for template, members in groups.items()]
+    _merge_covered(datasets)
+    for dataset in datasets:
+        dataset.markers = _markers(dataset.paths, markers)
+    return datasets
+
+
+def _merge_covered(datasets: list[Dataset]) -> None:
+    """Merge each dataset into one whose pattern matches all of its files, as two sources would both load those."""
+    for wide in [dataset for dataset in datasets if "*" in dataset.pattern]:
+        if wide not in datasets:
+            continue
+        pattern = PathPattern.parse(wide.pattern)
+        for other in list(datasets):
+            if other is not wide and len(pattern.among(other.paths)) == len(other.paths):
                 wide.paths += other.paths
                 datasets.remove(other)
-    for each in datasets:
-        each.markers = _markers(each.paths, markers)
-    return datasets
 
 
 def _widened(templates: list[str]) -> str:
     """Put a wildcard for each number in the name of the file, and for those in its folders that differ."""
-    folders = {each.rpartition("/")[0] for each in templates}
+    folders = {template.rpartition("/")[0] for template in templates}
     folder, slash, name = templates[0].rpartition("/")
     return (folder if len(folders) == 1 else _without_numbers(f"{folder}/")[:-1]) + slash + _without_numbers(name)
 
@@ -101,11 +112,12 @@ def _without_numbers(template: str) -> str:
 def _markers(paths: list[str], markers: Collection[str]) -> list[str]:
     """Return the marker above each file, if each has one."""
     above = [[(folder / MARKER).as_posix() for folder in PurePosixPath(path).parents] for path in paths]
-    found = [next((each for each in own if each in markers), "") for own in above]
+    found = [next((marker for marker in candidates if marker in markers), "") for candidates in above]
     return sorted(set(found)) if all(found) else []
 
 
 def _template(path: str) -> str:
+    """Return a path with placeholders for its dates, partition values and generated names."""
     for generated, wildcard in _GENERATED.items():
         path = re.sub(generated, wildcard, path)
     seen: dict[str, int] = {}
@@ -131,6 +143,7 @@ def _with_codes(stamp: re.Match[str], seen: dict[str, int]) -> str:
 
 
 def _pattern(template: str) -> str:
+    """Turn a template's placeholders into the codes and wildcards of a source's `path`."""
     template = re.sub(f"([{_ANY}{_NUMBER}])([-_.]?[{_ANY}{_NUMBER}])+", r"\1", template)
     if template.count(_ANY) + template.count(_NUMBER) > MAX_WILDCARDS:
         template = re.sub(f"(?<![^/])([^/{_CODE}]*[{_ANY}{_NUMBER}]/)+", f"{_ANY * 2}/", template)

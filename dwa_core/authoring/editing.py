@@ -1,4 +1,4 @@
-"""Changes a stored project: checked as a whole before it is written, and never over someone else's edit."""
+"""Changes a stored project. Each change is validated before it is written, and never overwrites someone else's."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -7,11 +7,12 @@ from threading import RLock
 from typing import Any, Protocol
 
 from dwa_core.authoring.dependents import FOLLOW_UPS, dependents_of, left_behind, without_mappings_to
-from dwa_core.authoring.protection import ProtectedError, require_open, require_unprotected, revealed
+from dwa_core.authoring.protection import ProtectedError, require_open, require_unprotected, with_secrets_restored
 from dwa_core.authoring.renaming import AttributeRenames
-from dwa_core.authoring.rewriting import as_read, rewritten
+from dwa_core.authoring.rewriting import rewritten
 from dwa_core.authoring.snapshot import SETTINGS, Item, Snapshot, is_open_setting, revision_of
 from dwa_core.authoring.source_renames import with_renames
+from dwa_core.authoring.values import Values, as_read
 from dwa_core.authoring.writing import as_yaml
 from dwa_core.errors import InvalidCallError
 from dwa_core.hosting.interfaces import ConflictError
@@ -19,38 +20,48 @@ from dwa_core.project.spec.archive import ProjectFiles
 from dwa_core.project.spec.naming import words
 from dwa_core.project.spec.problems import ProjectError
 
-Values = dict[str, Any]
 _UNSAVED = "Nothing was saved."
 _NEWER = f"was changed by someone else after you opened it. {_UNSAVED}"
 
 
 class Store(Protocol):
+    """The place where a project's files are kept: a folder, or a blob container."""
+
     def version(self) -> str | None: ...
 
     def read(self) -> tuple[ProjectFiles, str]: ...
 
     def write(self, files: ProjectFiles, replacing: str | None) -> str:
-        """Raises ConflictError unless the store still has that version."""
+        """Replace the files, and return the new version.
+
+        Raise ConflictError unless the store is still at `replacing`.
+        """
 
 
 @dataclass(frozen=True)
 class Saved:
+    """The result of a save."""
+
     item: Item | None
     left_behind: list[str]
-    """The follow-ups whose SQL may still name a table or a column that the save took away."""
+    """These follow-ups have SQL that may still name a table or a column that the save took away."""
 
 
 class Editor:
-    """A change that gives the project new problems would stop every load, so it is saved only by `force`."""
+    """Saves changes to a project.
+
+    A change that gives the project new problems would stop every load, so it is saved only with `force`.
+    """
 
     def __init__(self, store: Store, environment: str | None, wake: Callable[[set[str]], None]) -> None:
-        """`wake` is given the sources whose loads a save has changed."""
+        """Take the store to edit, and `wake`, which is called with the sources whose loads a save has changed."""
         self._wake = wake
         self._store, self._environment, self._mutex = store, environment, RLock()
         self._known: Snapshot | None = None
         self.version: str | None = None
 
     def snapshot(self) -> Snapshot:
+        """Return the project as it is stored now. It is read again only if the store's version has changed."""
         seen = self._store.version()  # Outside the lock, so that requests which come together can share the answer.
         with self._mutex:
             if not self._known or seen != self.version:
@@ -82,33 +93,17 @@ class Editor:
                 raise ConflictError(f"{name} was renamed or deleted by someone else after you opened it. {_UNSAVED}")
             if old and old.revision != revision:
                 if values and as_read(values) == old.values:
-                    return Saved(old, [])  # The same save again, after its answer was lost.
+                    return Saved(old, [])  # This is the same save again, after its answer was lost.
                 raise ConflictError(f"{name} {_NEWER}")
             new_name = SETTINGS if kind == SETTINGS else str((values or {}).get("name", ""))
             if values is not None and new_name != name:
                 _require_free(before, kind, new_name)
-            if kind == "tasks" and old and values:
-                values = revealed(values, old.values)
-            if old and values and new_name != old.name and values.get("renamedFrom") == old.values.get("renamedFrom"):
-                values = values | {"renamedFrom": old.name}
-            following: Iterable[tuple[Item, Values]] = ()
-            if old and kind == "models":
-                values, following = _with_followers(before, old, values, renames or {}, unmap=unmap)
-            elif old and values and kind in ("sources", *FOLLOW_UPS):
-                following = with_renames(before, kind, old, values, renames or {})
-            if not old:
-                documents = {_new_file(before.files, kind, new_name): values} if values else {}
-            elif kind == SETTINGS:
-                documents = {old.file: _with_settings(before.documents[old.file], values or {})}
+            if old:
+                values = values and _completed(kind, old, new_name, values)
+                documents = _changed_documents(before, kind, old, values, renames or {}, unmap=unmap)
             else:
-                changed = [(item, own) for item, own in following if own != item.values]
-                documents = _replaced(before, [(old, values), *changed])
-            files = {path: content for path, content in before.files.items() if documents.get(path, True) is not None}
-            files |= {path: _content(before, path, each) for path, each in documents.items() if each is not None}
-            after = Snapshot(files, self._environment, before)
-            for path, document in documents.items():
-                if document is not None and (after.documents[path] or {}) != as_read(document):
-                    raise InvalidCallError(f"{path} has anchors or a layout that would be lost. Edit it as text.")
+                documents = {_new_file(before.files, kind, new_name): values} if values else {}
+            after = self._with_documents(before, documents)
             if old and values is None and after.problems and not force and not unmap:
                 _require_unneeded(before, kind, old.name)
             self._commit(before, after, force=force)
@@ -125,7 +120,7 @@ class Editor:
             self._commit(before, Snapshot(files, self._environment, before), force=False)
 
     def text(self, path: str) -> tuple[str, str]:
-        """With its revision."""
+        """Return a file's text and its revision."""
         snapshot = self.snapshot()
         require_open(snapshot, path)
         return snapshot.files[path].decode(errors="replace"), revision_of(snapshot.files[path])
@@ -142,10 +137,23 @@ class Editor:
             self._commit(before, Snapshot(before.files | {path: text.encode()}, self._environment, before), force=force)
             return revision_of(text.encode())
 
+    def _with_documents(self, before: Snapshot, documents: dict[str, Any]) -> Snapshot:
+        """Return the project with new values in these files. A file whose values are None is removed."""
+        files = {path: content for path, content in before.files.items() if documents.get(path, True) is not None}
+        written = {path: document for path, document in documents.items() if document is not None}
+        files |= {path: _content(before, path, document) for path, document in written.items()}
+        after = Snapshot(files, self._environment, before)
+        for path, document in written.items():
+            if (after.documents[path] or {}) != as_read(document):
+                raise InvalidCallError(f"{path} has anchors or a layout that would be lost. Edit it as text.")
+        return after
+
     def _commit(self, before: Snapshot, after: Snapshot, *, force: bool) -> None:
         require_unprotected(before, after)
-        known = {(each.file, each.problem) for each in before.problems}
-        if not force and (new := [each for each in after.problems if (each.file, each.problem) not in known]):
+        known = {(problem.file, problem.problem) for problem in before.problems}
+        if not force and (
+            new := [problem for problem in after.problems if (problem.file, problem.problem) not in known]
+        ):
             raise ProjectError(new)
         try:
             self._store.write(after.files, self.version)
@@ -158,36 +166,57 @@ class Editor:
 
 
 def _with_trimmed_names(values: Values) -> Values:
-    """Return an item with its own name, and those in its lists, as the project reads them."""
-    return {
-        key: own.strip()
-        if key in ("name", "fieldKey") and isinstance(own, str)
-        else [_with_trimmed_names(each) if isinstance(each, dict) else each for each in own]
-        if isinstance(own, list)
-        else own
-        for key, own in values.items()
-    }
+    """Return an item with no spaces around its name, or around the names in its lists."""
+
+    def trimmed(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [_with_trimmed_names(entry) if isinstance(entry, dict) else entry for entry in value]
+        return value.strip() if key in ("name", "fieldKey") and isinstance(value, str) else value
+
+    return {key: trimmed(key, value) for key, value in values.items()}
+
+
+def _completed(kind: str, old: Item, new_name: str, values: Values) -> Values:
+    """Return an item's new values with what a page does not send: a task's secrets, and `renamedFrom`."""
+    if kind == "tasks":
+        values = with_secrets_restored(values, old.values)
+    if new_name != old.name and values.get("renamedFrom") == old.values.get("renamedFrom"):
+        values = values | {"renamedFrom": old.name}
+    return values
+
+
+def _changed_documents(
+    snapshot: Snapshot, kind: str, old: Item, values: Values | None, renames: Mapping[str, str], *, unmap: bool
+) -> dict[str, Any]:
+    """Return the new values of an item's file, and of each file whose items have to follow it."""
+    if kind == SETTINGS:
+        return {old.file: _with_settings(snapshot.documents[old.file], values or {})}
+    following: Iterable[tuple[Item, Values]] = ()
+    if kind == "models":
+        values, following = _with_followers(snapshot, old, values, renames, unmap=unmap)
+    elif values and kind in ("sources", *FOLLOW_UPS):
+        following = with_renames(snapshot, kind, old, values, renames)
+    return _replaced(snapshot, [(old, values), *((item, new) for item, new in following if new != item.values)])
 
 
 def _with_followers(
     snapshot: Snapshot, model: Item, values: Values | None, renames: Mapping[str, str], *, unmap: bool
 ) -> tuple[Values | None, list[tuple[Item, Values]]]:
     """Return an object's new values, and those of the other items that change with it."""
-    following = [(each, each.values) for each in snapshot.items("mappings")]
+    following = [(group, group.values) for group in snapshot.items("mappings")]
     if values and renames:
         renamed = AttributeRenames(snapshot, model.name, renames)
-        values, following = renamed.own(values), list(renamed.changes())
-    return values, [
-        (
-            item,
-            without_mappings_to(snapshot, own, model, values) if unmap and item.file.startswith("mappings/") else own,
-        )
-        for item, own in following
-    ]
+        values, following = renamed.declared_in(values), list(renamed.changes())
+    if unmap:
+        following = [
+            (item, without_mappings_to(snapshot, new, model, values) if item.file.startswith("mappings/") else new)
+            for item, new in following
+        ]
+    return values, following
 
 
 def _require_unneeded(snapshot: Snapshot, kind: str, name: str) -> None:
-    if needs := [f"{each.name} {each.need}" for each in dependents_of(snapshot, kind, name)]:
+    if needs := [f"{dependent.name} {dependent.need}" for dependent in dependents_of(snapshot, kind, name)]:
         raise InvalidCallError(f"{name} is still needed: {'; '.join(needs)}. Change or delete those first.")
 
 
@@ -206,7 +235,7 @@ def _require_free(snapshot: Snapshot, kind: str, name: str) -> None:
 
 
 def _new_file(files: ProjectFiles, kind: str, name: str) -> str:
-    stem, taken = "_".join(words(name))[:80] or kind, {each.lower() for each in files}
+    stem, taken = "_".join(words(name))[:80] or kind, {path.lower() for path in files}
     paths = (f"{kind}/{stem}{suffix}.yaml" for suffix in chain([""], (f"_{number}" for number in count(2))))
     return next(path for path in paths if path not in taken)
 
@@ -219,7 +248,7 @@ def _with_settings(document: Any, values: Values) -> Values:
 
 
 def _replaced(snapshot: Snapshot, changes: list[tuple[Item, Values | None]]) -> dict[str, Any]:
-    """The new values of each file; None for one that has nothing left."""
+    """Return the new values of each file that has one of these items, or None for a file that has nothing left."""
     documents: dict[str, Any] = {}
     for item, values in changes:
         if item.position is None:
@@ -234,7 +263,7 @@ def _replaced(snapshot: Snapshot, changes: list[tuple[Item, Values | None]]) -> 
 def _content(snapshot: Snapshot, path: str, document: Any) -> bytes:
     if path not in snapshot.files:
         return as_yaml(document, []).encode()
-    if snapshot.documents[path] is None and any(each.file == path for each in snapshot.problems):
+    if snapshot.documents[path] is None and any(problem.file == path for problem in snapshot.problems):
         raise InvalidCallError(f"{path} cannot be read. Mend it in a text editor first.")
     try:
         text = snapshot.files[path].decode()

@@ -1,13 +1,13 @@
-"""What a group's mappings connect and what they lack, also while the group or the project is not yet valid."""
+"""Works out what a group's mappings connect and what they lack, even while the group or the project is not valid."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
-from typing import Any
 
 from dwa_core.authoring.snapshot import Snapshot, declared
+from dwa_core.authoring.values import Values, as_list
 from dwa_core.errors import InvalidCallError
 from dwa_core.project.resolve.bindings import Binder
 from dwa_core.project.resolve.expressions import Scope
@@ -19,24 +19,28 @@ from dwa_core.project.spec.naming import Naming, words
 from dwa_core.project.spec.problems import Declared, Place, Problems
 from dwa_core.project.spec.source import LIST, Source
 
-_LEAST_LIKENESS = 0.8
+_LEAST_SIMILARITY = 0.8
 
 
 @dataclass(frozen=True)
 class ShownField:
+    """A source's field, as the mapping page lists it."""
+
     key: str
     name: str
     path: str
     data_type: str
     is_sensitive: bool
     is_provided: bool
-    """DWA gives it for each row, as it does `dwa_path`."""
+    """This is true if DWA gives the field for each row, as it does `dwa_path`."""
 
 
 @dataclass(frozen=True)
 class Link:
+    """A mapping from a field to an attribute."""
+
     position: int | None
-    """In the group's mappings; None for one that autoMap makes, or that is only suggested."""
+    """This is its index in the group's mappings, or None if autoMap makes it or it is only suggested."""
     field: str | None
     object: str
     attribute: str
@@ -45,31 +49,58 @@ class Link:
 
 @dataclass(frozen=True)
 class Orphan:
+    """A mapping that names a field, an object or an attribute that does not exist."""
+
     position: int | None
-    """None for autoMap."""
+    """This is its index in the group's mappings, or None for autoMap."""
     label: str
     reason: str
 
 
 @dataclass(frozen=True)
-class Mapper:
+class GroupDescription:
+    """What the mapping page draws for a group."""
+
     fields: list[ShownField]
     links: list[Link]
     orphans: list[Orphan]
     missing_keys: list[Link]
-    """Each with the field that suits it best, if any does."""
+    """These key attributes are not mapped. Each has the field that suits it best, if any does."""
     suggestions: list[Link]
 
 
-def describe_group(snapshot: Snapshot, group: dict[str, Any], also: Sequence[str] = ()) -> Mapper:
-    """`also` are objects to suggest mappings for, besides those that the group maps."""
+def describe_group(snapshot: Snapshot, group: Values, also: Sequence[str] = ()) -> GroupDescription:
+    """Return what a group maps, lacks and could map. `also` names further objects to suggest mappings for."""
     scope, objects = _scope(snapshot, group), snapshot.model.objects
-    links, orphans = [], []
-    mappings = group.get("mappings")
-    for position, mapping in enumerate(mappings if isinstance(mappings, list) else []):
+    links, orphans = _links(snapshot, scope, group)
+    taken = set(map(_target, links))
+    instances = dict.fromkeys((link.object, link.via) for link in links)
+    missing = [
+        Link(None, _best_field(scope.fields, objects[name], part), name, part.name, via)
+        for name, via in instances
+        for part in objects[name].key
+        if (name, part.name, via) not in taken and not isinstance(part, PlaceInFile)
+    ]
+    # An object of which only the key is mapped is most likely just referred to.
+    described = [name for name, part, via in map(_target, links) if not via and part not in _key_names(objects[name])]
+    wanted = dict.fromkeys(name for name in (*also, *described) if name in objects)
+    suggestions = [
+        Link(None, key, name, attribute.name)
+        for name in wanted
+        for attribute in objects[name].attributes
+        if not isinstance(attribute, PlaceInFile)
+        if (name, attribute.name, None) not in taken and (key := _best_field(scope.fields, objects[name], attribute))
+    ]
+    return GroupDescription(list(map(_shown, (*scope.fields, *PROVIDED))), links, orphans, missing, suggestions)
+
+
+def _links(snapshot: Snapshot, scope: Scope, group: Values) -> tuple[list[Link], list[Orphan]]:
+    """Return a group's mappings, with those of `autoMap`: the ones that connect, and the ones that do not."""
+    objects, links, orphans = snapshot.model.objects, [], []
+    for position, mapping in enumerate(as_list(group.get("mappings"))):
         if not isinstance(mapping, dict):
             continue
-        provided = next((each for each in PROVIDED if each.key == str(mapping.get("from")).lower()), None)
+        provided = next((field for field in PROVIDED if field.key == str(mapping.get("from")).lower()), None)
         field = (scope.find(str(mapping["from"])) or provided) if "from" in mapping else None
         name, attribute = split_target(str(mapping.get("to", "")), objects)
         label = f"{mapping.get('from', mapping.get('value'))} → {mapping.get('to', 'a filter or a sort')}"
@@ -82,62 +113,15 @@ def describe_group(snapshot: Snapshot, group: dict[str, Any], also: Sequence[str
             orphans.append(Orphan(position, label, f"{name} has no attribute {attribute}"))
         elif name and not snapshot.find("models", name):
             orphans.append(Orphan(position, label, f"there is no object {name}"))
-    taken = {(each.object, each.attribute, each.via) for each in links}
     if automatic := str(group.get("autoMap", "")):
-        links += [each for each in _automatic(snapshot, scope, automatic) if _end(each) not in taken]
+        taken = set(map(_target, links))
+        links += [link for link in _automatic(snapshot, scope, automatic) if _target(link) not in taken]
         if not snapshot.find("models", automatic):
             orphans.append(Orphan(None, f"autoMap: {automatic}", f"there is no object {automatic}"))
-    taken = set(map(_end, links))
-    instances = dict.fromkeys((each.object, each.via) for each in links)
-    missing = [
-        Link(None, _likeliest(scope.fields, objects[name], part), name, part.name, via)
-        for name, via in instances
-        for part in objects[name].key
-        if (name, part.name, via) not in taken and not isinstance(part, PlaceInFile)
-    ]
-    # An object of which only the key is mapped is most likely just referred to.
-    described = [name for name, part, via in map(_end, links) if not via and part not in _key_names(objects[name])]
-    wanted = dict.fromkeys(name for name in (*also, *described) if name in objects)
-    suggestions = [
-        Link(None, key, name, attribute.name)
-        for name in wanted
-        for attribute in objects[name].attributes
-        if not isinstance(attribute, PlaceInFile)
-        if (name, attribute.name, None) not in taken and (key := _likeliest(scope.fields, objects[name], attribute))
-    ]
-    return Mapper(list(map(_shown, (*scope.fields, *PROVIDED))), links, orphans, missing, suggestions)
+    return links, orphans
 
 
-def with_renamed_attributes(
-    snapshot: Snapshot, group: dict[str, Any], name: str, renames: dict[str, str]
-) -> dict[str, Any]:
-    """The group, mapping the same fields to an object's attributes under their new names."""
-    targets = {f"{name}.{old}": f"{name}.{new}" for old, new in renames.items()}
-    written = group.get("mappings", [])
-    mappings = [
-        each | {"to": targets[each["to"]]} if isinstance(each, dict) and str(each.get("to")) in targets else each
-        for each in written
-    ]
-    if group.get("autoMap") == name:
-        mappings += [
-            {"from": each.field, "to": targets[to]}
-            for each in describe_group(snapshot, group).links
-            if each.position is None and (to := f"{name}.{each.attribute}") in targets
-        ]
-    is_described = group.get("autoMap") == name or any(
-        isinstance(each, dict) and str(each.get("to")).startswith(f"{name}.") for each in written
-    )
-    if is_described and (span := renames.get(str(group.get("spanAttribute")))):
-        group = group | {"spanAttribute": span}
-    if isinstance(replace_by := group.get("replaceBy"), str | list):
-        known = targets | (renames if is_described else {})
-        old = [replace_by] if isinstance(replace_by, str) else replace_by
-        if (new := [known.get(str(each), each) for each in old]) != old:
-            group = group | {"replaceBy": new}
-    return group if mappings == list(written) else group | {"mappings": mappings}
-
-
-def _end(link: Link) -> tuple[str, str, str | None]:
+def _target(link: Link) -> tuple[str, str, str | None]:
     return link.object, link.attribute, link.via
 
 
@@ -145,13 +129,13 @@ def _key_names(model: ModelObject) -> list[str]:
     return [part.name for part in model.key]
 
 
-def _scope(snapshot: Snapshot, group: dict[str, Any]) -> Scope:
-    """The fields of the group's source, and those that it looks up."""
+def _scope(snapshot: Snapshot, group: Values) -> Scope:
+    """Return the fields of the group's source, and those that it looks up."""
     head = {key: group[key] for key in ("source", "lookups") if key in group}
     if not (spec := declared(MappingGroup, head | {"name": "any", "description": "any"})):
         raise InvalidCallError("The group needs a source, and each of its lookups a source and fields to match.")
     sources = {}
-    for name in (spec.item.source, *(each.source for each in spec.item.lookups)):
+    for name in (spec.item.source, *(use.source for use in spec.item.lookups)):
         item = snapshot.find("sources", name)
         if not item or not (source := declared(Source, item.values)):
             raise InvalidCallError(f'The source "{name}" is missing or cannot be read. Mend it first.')
@@ -165,10 +149,11 @@ def _scope(snapshot: Snapshot, group: dict[str, Any]) -> Scope:
 
 
 def _automatic(snapshot: Snapshot, scope: Scope, name: str) -> Iterator[Link]:
+    """Yield the links that `autoMap` makes to an object."""
     group = Declared(MappingGroup.model_construct(auto_map=name), Place(""))
-    for each in Binder(group, scope, snapshot.model, Problems()).bind():
-        if each.attribute and each.value.field and not isinstance(each.attribute, PlaceInFile):
-            yield Link(None, each.value.field.key, name, each.attribute.name)
+    for binding in Binder(group, scope, snapshot.model, Problems()).bind():
+        if binding.attribute and binding.value.field and not isinstance(binding.attribute, PlaceInFile):
+            yield Link(None, binding.value.field.key, name, binding.attribute.name)
 
 
 def _shown(field: Field) -> ShownField:
@@ -183,26 +168,29 @@ def _shown(field: Field) -> ShownField:
     )
 
 
-def _likeliest(fields: Sequence[Field], model: ModelObject, attribute: Attribute) -> str | None:
-    """Of the fields whose type fits, the one whose name is nearest. For Order.OrderId, `order_id` beats `id`."""
-    owner, best, found = _squeezed(model.name), _LEAST_LIKENESS, None
-    wanted = _squeezed(attribute.name).removeprefix(owner) or owner
-    for field in (each for each in fields if each.column.type.fits(attribute.data_type)):
-        for spelling in map(_squeezed, {field.key, field.alias, field.spec.field_key}):
-            likeness = _likeness(spelling.removeprefix(owner) or owner, wanted) + 0.01 * spelling.startswith(owner)
-            if likeness > best:
-                best, found = likeness, field.key
+def _best_field(fields: Sequence[Field], model: ModelObject, attribute: Attribute) -> str | None:
+    """Return the field with the nearest name, of those whose type fits. For Order.OrderId, `order_id` beats `id`."""
+    owner, best, found = _letters(model.name), _LEAST_SIMILARITY, None
+    wanted = _letters(attribute.name).removeprefix(owner) or owner
+    for field in (candidate for candidate in fields if candidate.column.type.fits(attribute.data_type)):
+        for spelling in map(_letters, {field.key, field.alias, field.spec.field_key}):
+            similarity = _similarity(spelling.removeprefix(owner) or owner, wanted) + 0.01 * spelling.startswith(owner)
+            if similarity > best:
+                best, found = similarity, field.key
     return found
 
 
 @lru_cache(maxsize=4096)
-def _squeezed(name: str) -> str:
+def _letters(name: str) -> str:
     return "".join(words(name))
 
 
-def _likeness(one: str, other: str) -> float:
-    """`address1` is not like `address2`."""
+def _similarity(one: str, other: str) -> float:
+    """Return how alike two names are, from 0 to 1.
+
+    Names with different numbers, as `address1` and `address2`, get 0.
+    """
     if re.findall(r"\d+", one) != re.findall(r"\d+", other):
         return 0
     matcher = SequenceMatcher(None, one, other)
-    return matcher.ratio() if matcher.quick_ratio() >= _LEAST_LIKENESS else 0
+    return matcher.ratio() if matcher.quick_ratio() >= _LEAST_SIMILARITY else 0

@@ -1,4 +1,4 @@
-"""The project in its blob container. Each write is on condition that no one else has written since."""
+"""Stores the project in its blob container. Each write is on condition that no one else has written since."""
 
 import json
 from pathlib import Path
@@ -19,6 +19,8 @@ _ARCHIVE = "project.zip"
 
 
 class ProjectStore:
+    """A project's files, as one archive in the container of an environment."""
+
     def __init__(self, account: Account, environment: str | None) -> None:
         self.environment = environment or None
         self.container = Container(account, Names(environment).of("project"))
@@ -44,22 +46,22 @@ class ProjectStore:
 
 
 class Checkout:
-    """A folder, with the digest of the files that it last shared with the store."""
+    """A folder that is pushed to a store or pulled from it. It remembers which files the two last had in common."""
 
     def __init__(self, folder: Path, store: ProjectStore) -> None:
         self._folder, self._store = folder, store
         self._record = folder / ".dwa" / f"{store.container.name}.json"
 
     def push(self, *, force: bool) -> bool:
-        """False if the store had these files already."""
+        """Copy the folder's files to the store. Return False if the store had them already."""
         files = FolderStore(self._folder).read()[0]
-        check_for_the_app(files, self._store.environment)
+        _validate_for_the_app(files, self._store.environment)
         version, is_same = ANY_VERSION if force else self._store.version(), False
         try:
             if version and not force:
                 stored, version = self._store.read()
                 is_same = stored == files
-                if not (is_same or digest(stored) == self._shared() or is_committed(stored, self._folder)):
+                if not (is_same or digest(stored) == self._last_synced() or is_committed(stored, self._folder)):
                     raise ConflictError
             if not is_same:
                 self._store.write(files, version)
@@ -68,37 +70,42 @@ class Checkout:
                 "The stored project has changes that this folder has not seen. "
                 "Pull them into another folder and merge, or overwrite them with `dwa push --force`."
             ) from None
-        self._share(files)
+        self._record_synced(files)
         return not is_same
 
     def pull(self, *, force: bool) -> bool:
-        """False if the folder had these files already."""
-        files, own = self._store.read()[0], FolderStore(self._folder).read()[0]
-        if own and own != files and not (force or digest(own) == self._shared() or is_committed(own, self._folder)):
+        """Copy the stored files into the folder. Return False if the folder had them already."""
+        files, local = self._store.read()[0], FolderStore(self._folder).read()[0]
+        if (
+            local
+            and local != files
+            and not (force or digest(local) == self._last_synced() or is_committed(local, self._folder))
+        ):
             raise DwaError(
                 f"{self._folder.resolve()} has changes that are not pushed. "
                 "Pull into another folder and merge, or overwrite them with `dwa pull --force`."
             )
         write_files(files, self._folder)
-        self._share(files)
-        return own != files
+        self._record_synced(files)
+        return local != files
 
-    def _shared(self) -> str | None:
+    def _last_synced(self) -> str | None:
         return str(json.loads(self._record.read_text())["digest"]) if self._record.exists() else None
 
-    def _share(self, files: ProjectFiles) -> None:
+    def _record_synced(self, files: ProjectFiles) -> None:
         self._record.parent.mkdir(exist_ok=True)
         self._record.write_text(json.dumps({"digest": digest(files)}))
 
 
-def check_for_the_app(files: ProjectFiles, environment: str | None) -> None:
-    """As the app will see it: only these files, and variables that are its own settings."""
+def _validate_for_the_app(files: ProjectFiles, environment: str | None) -> None:
+    """Validate the project as the app will see it: with only these files, and its variables unexpanded."""
     with TemporaryDirectory() as folder:
         write_files(files, Path(folder))
         require_cloud_files(read_project(Path(folder), environment, expands=False))
 
 
 def require_cloud_files(project: Project) -> None:
+    """Refuse a project whose files land in a local folder, which the app cannot see."""
     published = project.settings.published
     if not published.scheme and "${" not in published.text:
         raise InvalidCallError(

@@ -1,4 +1,4 @@
-"""What only those who hold the project's files may see or change: shell tasks, and the ways to a secret."""
+"""Keeps the console from showing or changing shell tasks, and anything that could give a secret away."""
 
 import json
 import re
@@ -20,14 +20,17 @@ class ProtectedError(InvalidCallError):
 
 
 def protection_of(task: dict[str, Any]) -> str | None:
-    """`all` of a shell task is fixed, and the `command` of one that reads a file or the environment."""
+    """Return how much of a task the console may not change.
+
+    That is `all` of a shell task, and the `command` of a task that reads a file or the environment.
+    """
     if task.get("runner") == "shell":
         return "all"
     return "command" if "runFile" in task or names_in(_command(task)) else None
 
 
-def concealed(task: dict[str, Any]) -> dict[str, Any]:
-    """A webhook's address and headers often are its password."""
+def with_secrets_masked(task: dict[str, Any]) -> dict[str, Any]:
+    """Return a task with a webhook's path and headers masked, as those are often its password."""
     shown = dict(task)
     if "headers" in task:
         headers = task["headers"] if isinstance(task["headers"], dict) else {}
@@ -40,9 +43,12 @@ def concealed(task: dict[str, Any]) -> dict[str, Any]:
     return shown
 
 
-def revealed(task: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
-    """Puts back what was concealed. A header never follows its webhook to another address."""
-    shown, whole = concealed(old), dict(task)
+def with_secrets_restored(task: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    """Return a task with its masked values put back from the old one.
+
+    A header never follows its webhook to another address.
+    """
+    shown, whole = with_secrets_masked(old), dict(task)
     is_same_address = task.get("runCommand") == shown.get("runCommand")
     if is_same_address and "runCommand" in old:
         whole["runCommand"] = old["runCommand"]
@@ -57,7 +63,7 @@ def revealed(task: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
 
 
 def require_open(snapshot: Snapshot, name: str) -> None:
-    """For showing or replacing a file's whole text."""
+    """Refuse to show or replace the whole text of a file that may hold secrets or shell commands."""
     if name not in snapshot.files or not is_project_file(name) or not name.lower().endswith(SUFFIXES):
         raise InvalidCallError(f'The project has no YAML or JSON file "{name}".')
     is_risky = name.startswith("tasks/") and re.search(rb"shell|webhook|headers|https?:", snapshot.files[name])
@@ -66,29 +72,31 @@ def require_open(snapshot: Snapshot, name: str) -> None:
 
 
 def require_unprotected(before: Snapshot, after: Snapshot) -> None:
-    """Compares what the files say, so that it holds however they were changed."""
+    """Refuse a change to anything protected. It compares what the files say, so it holds however they were edited."""
     old, new = before.items("tasks"), after.items("tasks")
     if _shell_tasks(old) != _shell_tasks(new):
         raise ProtectedError(f"Shell tasks cannot be created, changed or deleted here. {_INSTEAD}")
-    known = {(each.file, _command(each.values)) for each in old}
-    if any(protection_of(each.values) and (each.file, _command(each.values)) not in known for each in new):
+    known = {(task.file, _command(task.values)) for task in old}
+    if any(protection_of(task.values) and (task.file, _command(task.values)) not in known for task in new):
         raise ProtectedError(f"A command with ${{NAME}} or runFile could give a secret away. {_INSTEAD}")
     if not _extractions(after) <= _extractions(before):
         raise ProtectedError(f"An extract's url, table or query could give a secret or other data away. {_INSTEAD}")
-    settings = [each.items(SETTINGS)[0].values for each in (before, after)]
+    settings = [snapshot.items(SETTINGS)[0].values for snapshot in (before, after)]
     if settings[0] != settings[1] and names_in(json.dumps(settings[1])):
         raise ProtectedError(f"Settings with ${{NAME}} cannot be saved here. {_INSTEAD}")
 
 
 def _extractions(snapshot: Snapshot) -> set[str]:
-    extracts = (each.values.get("extract") for each in snapshot.items("sources"))
+    extracts = (source.values.get("extract") for source in snapshot.items("sources"))
     return {
-        json.dumps([each.get(key) for key in ("url", "table", "query")]) for each in extracts if isinstance(each, dict)
+        json.dumps([extract.get(key) for key in ("url", "table", "query")])
+        for extract in extracts
+        if isinstance(extract, dict)
     }
 
 
 def _shell_tasks(tasks: list[Item]) -> list[tuple[str, dict[str, Any]]]:
-    return [(each.file, each.values) for each in tasks if protection_of(each.values) == "all"]
+    return [(task.file, task.values) for task in tasks if protection_of(task.values) == "all"]
 
 
 def _command(task: dict[str, Any]) -> str:

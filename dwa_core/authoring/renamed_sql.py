@@ -10,7 +10,7 @@ _AFTER_SELECT = (exp.Order, exp.Group, exp.Having, exp.Qualify, exp.Distinct)
 
 
 def with_renamed_names(expression: str, dialect: str, rename: Callable[[str], str]) -> str:
-    """In a calculation, whose names DWA resolves itself. `rename` may change the last part of each dotted name."""
+    """Return a calculation or a predicate with new names. `rename` may change the last part of each dotted name."""
     edits = []
     for column in sqlglot.parse_one(expression, read=dialect, into=exp.Condition).find_all(exp.Column):
         if column.find_ancestor(exp.Select):
@@ -22,7 +22,9 @@ def with_renamed_names(expression: str, dialect: str, rename: Callable[[str], st
 
 
 def with_renamed_columns(sql: str, dialect: str, tables: Collection[str], renamed: Mapping[str, str]) -> str | None:
-    """In a query over tables in core. Its own columns keep their names. None unless each name's meaning is certain.
+    """Return a query over core with new column names, or None unless the meaning of each name is certain.
+
+    The columns of its result keep their names. The tables and the old names are given in lower case.
 
     The tables and the old names are in lower case.
     """
@@ -33,12 +35,12 @@ def with_renamed_columns(sql: str, dialect: str, tables: Collection[str], rename
     joins = tree.args.get("joins") or []
     if list(tree.find_all(exp.Query)) != [tree] or any(join.args.get("using") or join.method for join in joins):
         return None
-    own = [each for each in tree.find_all(exp.Table) if each.db.lower() == "core" and each.name.lower() in tables]
-    aliases = {each.alias.lower() for each in tree.find_all(exp.Alias)}
+    sources = [node for node in tree.find_all(exp.Table) if node.db.lower() == "core" and node.name.lower() in tables]
+    aliases = {alias.alias.lower() for alias in tree.find_all(exp.Alias)}
     edits = []
     for column in tree.find_all(exp.Column):
         name, table = column.name.lower(), column.table.lower()
-        owners = [each for each in own if table in ("", each.alias_or_name.lower())]
+        owners = [candidate for candidate in sources if table in ("", candidate.alias_or_name.lower())]
         if not owners or not (new := renamed.get(name)):
             continue
         may_be_alias = not table and bool(column.find_ancestor(*_AFTER_SELECT)) and aliases & {name, new.lower()}
@@ -55,8 +57,11 @@ def with_renamed_columns(sql: str, dialect: str, tables: Collection[str], rename
 
 
 def _is_plain(name: str, dialect: str) -> bool:
-    """Whether it can stand unquoted. sqlglot lists no reserved words for some engines, so DuckDB's count for all."""
-    return all(exp.to_identifier(name).sql(each) == name for each in ("duckdb", dialect))
+    """Return whether a name can stand unquoted.
+
+    sqlglot lists no reserved words for some engines, so DuckDB's count for all.
+    """
+    return all(exp.to_identifier(name).sql(engine) == name for engine in ("duckdb", dialect))
 
 
 def _edited(sql: str, edits: list[tuple[exp.Identifier, str]]) -> str:

@@ -1,12 +1,12 @@
-"""Makes what names an attribute follow it to its new name."""
+"""Renames an object's attributes in all the items that name them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
 
-from dwa_core.authoring.mapper import with_renamed_attributes
+from dwa_core.authoring.mapper import describe_group
 from dwa_core.authoring.snapshot import Item, Snapshot
+from dwa_core.authoring.values import Values, mapped
 from dwa_core.project.marts.bases import ObjectBasis
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.entities import Model
@@ -14,75 +14,84 @@ from dwa_core.project.resolve.expressions import ExpressionError
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.naming import loose, words
 
-Values = dict[str, Any]
-
 
 class AttributeRenames:
-    """What the names in marts and checks mean is known only in a valid project. In any other, only mappings follow."""
+    """New names for some attributes of one object, and what those change in the project.
+
+    What the names in marts and checks mean is known only in a valid project. In any other, only objects and mappings
+    follow.
+    """
 
     def __init__(self, snapshot: Snapshot, name: str, renames: Mapping[str, str]) -> None:
         self._snapshot, self._name = snapshot, name
         self._by_object = _with_shared_keys(snapshot.model, name, renames)
-        self._followers = (
-            [] if snapshot.problems else [_Follower(snapshot.project, *each) for each in self._by_object.items()]
-        )
+        resolved = {} if snapshot.problems else self._by_object
+        self._renamers = [_ColumnRenamer(snapshot.project, owner, names) for owner, names in resolved.items()]
 
     def changes(self) -> Iterator[tuple[Item, Values]]:
-        """To all but the object itself."""
+        """Yield each item that may name the attributes, with its new values. The object itself is left as it is."""
         for kind in ("models", "mappings", "marts", "checks"):
             for item in self._snapshot.items(kind):
-                yield item, self._followed(kind, item)
+                yield item, self._renamed(kind, item)
 
-    def own(self, values: Values) -> Values:
+    def declared_in(self, values: Values) -> Values:
         """Return the object's new values with each rename declared, and with a span that follows it."""
         renames = self._by_object[self._name]
         earlier = {new: old for old, new in renames.items()}
 
-        def attribute(own: Values) -> Values:
-            return own | {"renamedFrom": earlier[own["name"]]} if own.get("name") in earlier else own
+        def attribute(entry: Values) -> Values:
+            return entry | {"renamedFrom": earlier[entry["name"]]} if entry.get("name") in earlier else entry
 
         return mapped(values, attributes=attribute, spanAttribute=lambda name: renames.get(name, name))
 
-    def _followed(self, kind: str, item: Item) -> Values:
+    def _renamed(self, kind: str, item: Item) -> Values:
         values = item.values
         if kind == "models":
-            own = self._by_object.get(item.name) if item.name != self._name else None
-            return _with_attributes(values, own) if own else values
+            shared = self._by_object.get(item.name) if item.name != self._name else None
+            return _with_attributes(values, shared) if shared else values
         if kind == "mappings":
             for name, renames in self._by_object.items():
                 values = with_renamed_attributes(self._snapshot, values, name, renames)
             return values
-        for follower in self._followers:
-            values = follower.mart(values) if kind == "marts" else follower.check(values)
+        for renamer in self._renamers:
+            values = renamer.mart(values) if kind == "marts" else renamer.check(values)
         return values
 
 
 def _with_shared_keys(model: Model, name: str, renames: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """By object. A child's attribute that is also its column for a parent's key has to stay that column."""
+    """Return the renames by object, with those that they force in children.
+
+    A child's attribute that is also its column for a parent's key has to stay that column.
+    """
     found, naming = {name: dict(renames)}, model.naming
-    references = [each for entity in model.entities.values() if not entity.is_pair for each in entity.references]
+    references = [
+        reference for entity in model.entities.values() if not entity.is_pair for reference in entity.references
+    ]
     pending = [(name, old, new) for old, new in renames.items()]
     for parent, old, new in pending:
         for reference in references:
             if reference.parent != parent or old not in [part.name for part in model.objects[parent].key]:
                 continue
-            before, after = (naming.parent_column(reference.role, parent, each) for each in (old, new))
-            for own in (each.name for each in model.objects[reference.child].attributes):
-                if naming.column(own) == before != after and own not in found.get(reference.child, {}):
+            before, after = (naming.parent_column(reference.role, parent, part) for part in (old, new))
+            for shared in (attribute.name for attribute in model.objects[reference.child].attributes):
+                if naming.column(shared) == before != after and shared not in found.get(reference.child, {}):
                     renamed = new if naming.column(new) == after else "".join(map(str.capitalize, words(after)))
-                    found.setdefault(reference.child, {})[own] = renamed
-                    pending.append((reference.child, own, renamed))
+                    found.setdefault(reference.child, {})[shared] = renamed
+                    pending.append((reference.child, shared, renamed))
     return found
 
 
 def _with_attributes(values: Values, renames: Mapping[str, str]) -> Values:
-    def attribute(own: Values) -> Values:
-        return own | {"name": renames[own["name"]], "renamedFrom": own["name"]} if own["name"] in renames else own
+    def attribute(entry: Values) -> Values:
+        old = entry["name"]
+        return entry | {"name": renames[old], "renamedFrom": old} if old in renames else entry
 
     return mapped(values, attributes=attribute, spanAttribute=lambda name: renames.get(name, name))
 
 
-class _Follower:
+class _ColumnRenamer:
+    """Renames one object's attributes in the marts and checks of a valid project."""
+
     def __init__(self, project: Project, name: str, renames: Mapping[str, str]) -> None:
         self._project, self._catalog, self._entity = project, Catalog(project), project.entities[name]
         self._dialect, column = project.settings.target.sql_dialect, project.settings.naming.column
@@ -91,7 +100,10 @@ class _Follower:
         self._tables = {self._entity.table.lower(), self._entity.history.lower()}
 
     def mart(self, values: Values) -> Values:
-        """A column that it lists keeps its name, so that the mart needs no rebuild and reports on it still work."""
+        """Return a mart with the new names.
+
+        Its columns keep theirs, so that it needs no rebuild and reports still work.
+        """
         hops = self._project.marts[values["name"].strip()].hops
         if not hops:
             return mapped(values, sql=self._sql)
@@ -110,10 +122,10 @@ class _Follower:
 
             return with_renamed_names(text, self._dialect, path)
 
-        def column(own: Values) -> Values:
-            if own.keys() & {"from", "calculation"} or (new := path(own["name"])) == own["name"]:
-                return mapped(own, calculation=formula, **{"from": path})
-            return own | {"name" if self._project.settings.naming.column(own["name"]) in key else "from": new}
+        def column(entry: Values) -> Values:
+            if entry.keys() & {"from", "calculation"} or (new := path(entry["name"])) == entry["name"]:
+                return mapped(entry, calculation=formula, **{"from": path})
+            return entry | {"name" if self._project.settings.naming.column(entry["name"]) in key else "from": new}
 
         return mapped(values, columns=column, dimensions=lambda use: mapped(use, by=path, asOf=formula))
 
@@ -147,10 +159,30 @@ class _Follower:
         return bool(words & self._tables and words & self._columns.keys())
 
 
-def mapped(values: Values, **changes: Callable[[Any], Any]) -> Values:
-    """Each change is made to the value of its key, or to each entry if that is a list."""
-    return values | {
-        key: list(map(change, values[key])) if isinstance(values[key], list) else change(values[key])
-        for key, change in changes.items()
-        if key in values
-    }
+def with_renamed_attributes(snapshot: Snapshot, group: Values, name: str, renames: dict[str, str]) -> Values:
+    """Return a group that maps the same fields to an object's attributes under their new names."""
+    targets = {f"{name}.{old}": f"{name}.{new}" for old, new in renames.items()}
+    written = group.get("mappings", [])
+    mappings = [
+        mapping | {"to": targets[mapping["to"]]}
+        if isinstance(mapping, dict) and str(mapping.get("to")) in targets
+        else mapping
+        for mapping in written
+    ]
+    if group.get("autoMap") == name:
+        mappings += [
+            {"from": link.field, "to": targets[to]}
+            for link in describe_group(snapshot, group).links
+            if link.position is None and (to := f"{name}.{link.attribute}") in targets
+        ]
+    is_described = group.get("autoMap") == name or any(
+        isinstance(mapping, dict) and str(mapping.get("to")).startswith(f"{name}.") for mapping in written
+    )
+    if is_described and (span := renames.get(str(group.get("spanAttribute")))):
+        group = group | {"spanAttribute": span}
+    if isinstance(replace_by := group.get("replaceBy"), str | list):
+        known = targets | (renames if is_described else {})
+        old = [replace_by] if isinstance(replace_by, str) else replace_by
+        if (new := [known.get(str(part), part) for part in old]) != old:
+            group = group | {"replaceBy": new}
+    return group if mappings == list(written) else group | {"mappings": mappings}

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from dwa_core.authoring.values import as_read
 from dwa_core.authoring.writing import as_yaml, on_one_line
 from dwa_core.project.spec.documents import LOADER
 
@@ -35,31 +36,25 @@ def rewritten(text: str, old: Any, new: Any, *, is_json: bool, declares_renames:
     return start + text.replace("\n", ending)
 
 
-def as_read(value: Any) -> Any:
-    """As reading gives it back: all scalars are text, and a key without a value is absent."""
-    if isinstance(value, dict):
-        return {key: as_read(each) for key, each in value.items() if each is not None}
-    if isinstance(value, list):
-        return list(map(as_read, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def _with_types(old: Any, new: Any) -> Any:
+    """Return the new values, but the old ones where they read the same, so that JSON's numbers stay numbers."""
     if as_read(old) == as_read(new):
         return old
     if isinstance(old, dict) and isinstance(new, dict):
-        return {key: _with_types(old.get(key), each) for key, each in new.items()}
+        return {key: _with_types(old.get(key), value) for key, value in new.items()}
     if isinstance(old, list) and isinstance(new, list):
-        return [each if at is None else _with_types(old[at], each) for at, each in _paired(as_read(old), new)]
+        return [entry if at is None else _with_types(old[at], entry) for at, entry in _paired(as_read(old), new)]
     return new
 
 
 def _paired(old: list[Any], new: list[Any], *, declares_renames: bool = False) -> Iterator[tuple[int | None, Any]]:
-    """Give each new entry with the position of the old one that it is: an equal one, the one that it was renamed from,
-    one that is called the same, or else the one that had its place."""
+    """Yield each new entry of a list with the position of the old entry that it replaces, or None.
+
+    That is an equal entry, the one that it was renamed from, one of the same name, or else the one that had its place.
+    """
     found: dict[int, int] = {}
     # A renamedFrom that is there already tells of an earlier save, and its name may have been given out again.
-    settled = {(_identity(each), _former_identity(each)) for each in old}
+    settled = {(_identity(entry), _former_identity(entry)) for entry in old}
 
     def former(entry: Any) -> str | None:
         return None if (_identity(entry), _former_identity(entry)) in settled else _former_identity(entry)
@@ -68,14 +63,14 @@ def _paired(old: list[Any], new: list[Any], *, declares_renames: bool = False) -
         free: dict[object, list[int]] = {}
         for position in sorted(set(range(len(old))) - set(found.values())):
             free.setdefault(old_mark(old[position]), []).append(position)
-        for position, each in enumerate(new):
-            if position not in found and (same := free.get(new_mark(as_read(each)))):
+        for position, entry in enumerate(new):
+            if position not in found and (same := free.get(new_mark(as_read(entry)))):
                 found[position] = same.pop(0)
     taken = set(found.values())
-    for position, each in enumerate(new):
-        is_other = declares_renames and isinstance(each, dict) and each.keys() & _NAMES
+    for position, entry in enumerate(new):
+        is_other = declares_renames and isinstance(entry, dict) and entry.keys() & _NAMES
         is_in_place = len(old) == len(new) and position not in taken and not is_other
-        yield found.get(position, position if is_in_place else None), each
+        yield found.get(position, position if is_in_place else None), entry
 
 
 def _identity(entry: Any) -> str:
@@ -92,17 +87,19 @@ def _former_identity(entry: Any) -> str | None:
 
 @dataclass(frozen=True)
 class _Entry:
-    """A key with its value, or a dash with its item."""
+    """The place in the text of a key with its value, or of a dash with its item."""
 
     lead: str
-    """From the end of the entry before: the line break, comments and the indent."""
+    """This is the text since the entry before: the line break, comments and the indent."""
     start: int
     end: int
-    """Of its last line, with any comment there."""
+    """This is the end of its last line, after any comment there."""
     value: yaml.Node
 
 
 class _Splicer:
+    """Replaces the parts of a YAML text whose values have changed."""
+
     def __init__(self, text: str, declares_renames: bool) -> None:
         self._text, self._declares_renames = text, declares_renames
         self._lines = [0, *(position + 1 for position, character in enumerate(text) if character == "\n"), len(text)]
@@ -115,7 +112,7 @@ class _Splicer:
         return self._text[:start] + self._inline(root, old, new) + self._text[end:]
 
     def _block(self, node: yaml.Node, old: Any, new: Any) -> str:
-        """From the first entry to the end of the last one's line."""
+        """Return the new text of a block mapping or list, from its first entry to the end of the last one's line."""
         entries, start = self._entries(node), self._start(node)
         indent = "\n" + " " * (start - self._text.rfind("\n", 0, start) - 1)
         pieces: list[tuple[int | None, str]] = []
@@ -128,15 +125,15 @@ class _Splicer:
             added = [key for key in new if key not in keys and as_read(new[key]) != old.get(key)]
             pieces += [(None, _fresh({key: new[key]}, indent)) for key in added]
         else:
-            for position, each in _paired(old, new, declares_renames=self._declares_renames):
-                changed = None if position is None else self._changed(entries[position], old[position], each)
-                is_block = isinstance(each, dict) and _is_block(entries[-1].value)
-                fresh = _fresh(each, indent + "  ") if is_block and not changed else on_one_line(each)
+            for position, item in _paired(old, new, declares_renames=self._declares_renames):
+                changed = None if position is None else self._changed(entries[position], old[position], item)
+                is_block = isinstance(item, dict) and _is_block(entries[-1].value)
+                fresh = _fresh(item, indent + "  ") if is_block and not changed else on_one_line(item)
                 pieces.append((position, changed or f"- {fresh}"))
         return _joined(entries, pieces, indent) or on_one_line(new)
 
     def _changed(self, entry: _Entry, old: Any, new: Any) -> str | None:
-        """None if the entry has to be written anew."""
+        """Return the text of an entry with its new value, or None if the entry has to be written anew."""
         text, node = self._text, entry.value
         if old is new or old == as_read(new):
             return text[entry.start : entry.end]
@@ -155,16 +152,16 @@ class _Splicer:
             return on_one_line(new)
         nodes = {key.value: value for key, value in node.value if key.value in old}
         parts = (
-            f"{on_one_line(key)}: {self._inline(nodes[key], old[key], each) if key in nodes else on_one_line(each)}"
-            for key, each in new.items()
+            f"{on_one_line(key)}: {self._inline(nodes[key], old[key], value) if key in nodes else on_one_line(value)}"
+            for key, value in new.items()
         )
         return f"{{{', '.join(parts)}}}"
 
     def _entries(self, node: yaml.Node) -> list[_Entry]:
         entries, before = [], self._start(node)
-        for each in node.value:
-            value = each[1] if isinstance(each, tuple) else each
-            start = self._start(each[0]) if isinstance(each, tuple) else self._dash(before)
+        for child in node.value:
+            value = child[1] if isinstance(child, tuple) else child
+            start = self._start(child[0]) if isinstance(child, tuple) else self._dash(before)
             end = self._line_end(max(start, self._end(value)))
             entries.append(_Entry(self._text[before:start], start, end, value))
             before = end
@@ -179,7 +176,10 @@ class _Splicer:
         return self._offset(node.start_mark)
 
     def _end(self, node: yaml.Node) -> int:
-        """The parser lets a block run on over the comments and blank lines that follow it."""
+        """Return where a value ends.
+
+        The parser lets a block run on over the comments and blank lines that follow it.
+        """
         if _is_block(node):
             last = node.value[-1]
             return self._end(last[1] if isinstance(last, tuple) else last)
@@ -203,9 +203,14 @@ def _fresh(values: dict[str, Any], indent: str) -> str:
 
 
 def _joined(entries: list[_Entry], pieces: list[tuple[int | None, str]], indent: str) -> str:
-    """A comment above an entry moves with it. One above an entry that goes may be a heading, so it stays."""
+    """Join the texts of a block's entries.
+
+    A comment above an entry moves with it. One above an entry that is removed may be a heading, so it stays.
+    """
     kept, leads, left = {position for position, _ in pieces}, {}, ""
-    usual = "\n" + indent if len(entries) > 1 and all(each.lead.startswith("\n\n") for each in entries[1:]) else indent
+    usual = (
+        "\n" + indent if len(entries) > 1 and all(later.lead.startswith("\n\n") for later in entries[1:]) else indent
+    )
     for position, entry in enumerate(entries):
         if position in kept:
             leads[position], left = left + (entry.lead or usual), ""

@@ -1,4 +1,4 @@
-"""The files that a source is drafted from, or tried on: one that is uploaded, or some that have landed."""
+"""Fetches the files that a source is drafted from or tried on, and lands an uploaded file."""
 
 import os
 from collections.abc import Iterator
@@ -26,12 +26,14 @@ _SAMPLES_OF_A_DATASET, _MOST_UNREAD, _MOST_OFFERED = 3, 2_000, 50
 
 @dataclass(frozen=True)
 class Upload:
+    """A file that was sent to the console."""
+
     name: str
     content: bytes
 
     def __post_init__(self) -> None:
         if set(self.name) & set("/\\:") or not self.name.isprintable() or not is_data(self.name):
-            raise InvalidCallError(f'"{self.name}" is no name for a data file. One that starts with _ or . never is.')
+            raise InvalidCallError(f'"{self.name}" cannot name a data file. Use a plain name with no leading _ or dot.')
         if len(self.name.encode()) > 200:
             raise InvalidCallError("The name of the file is longer than 200 bytes. Rename it.")
         if len(self.content) > MOST_UPLOADED_BYTES:
@@ -40,24 +42,26 @@ class Upload:
 
 @dataclass(frozen=True)
 class Sample:
+    """Local copies of some files of one dataset."""
+
     dataset: Dataset
     copies: dict[str, Path]
-    """By the path that each has, or would have, where files land."""
+    """Each copy is kept by the path that the file has, or would have, where files land."""
     is_cut: bool = False
-    """Only the first lines of a large file were fetched."""
+    """This is true if only the first lines of a large file were fetched."""
 
 
-class Landed:
-    """What is where files land."""
+class LandedFiles:
+    """Lists the files in the published location, and fetches samples of them."""
 
     def __init__(self, project: Project, files: Files) -> None:
         self._project, self._files, self._listed = project, files, dict[str, StoredFile]()
 
     def unread(self) -> list[Dataset]:
-        """List the kinds of file that no source reads, each with its newest file first."""
+        """List the datasets that no source reads, each with its newest file first."""
         stored = self._newest_first(self._files.list())
-        sources = [each.source for each in self._project.sources.values()]
-        strays = {each.path for each in Listing(self._listed.values()).strays(sources)}
+        sources = [published.source for published in self._project.sources.values()]
+        strays = {stray.path for stray in Listing(self._listed.values()).strays(sources)}
         strays = {path for path in strays if not any(source.pattern_of(path) for source in sources)}
         folders = sorted(delta_folders(stored))
         tables = [self._delta(folder) for folder in folders if strays.intersection(self._delta(folder).paths)]
@@ -66,14 +70,14 @@ class Landed:
         markers = {path for path in stored if path.rpartition("/")[2] == MARKER}
         datasets = datasets_of(paths, markers, lambda _: True)
         ranks = {path: rank for rank, path in enumerate(stored)}
-        ordered = [replace(each, paths=sorted(each.paths, key=ranks.__getitem__)) for each in datasets]
+        ordered = [replace(dataset, paths=sorted(dataset.paths, key=ranks.__getitem__)) for dataset in datasets]
         return [*ordered, *tables][:_MOST_OFFERED]
 
     def of(self, source: Source) -> list[str]:
         """List the paths that a source would read, the newest first. That of a Delta table is its folder."""
         if source.is_delta and source.path:
             return [str(source.path)] if self._newest_first(self._files.list(f"{source.path}/")) else []
-        return self._newest_first(each.file for each in Listing.of(self._files, source).of_source(source))
+        return self._newest_first(listed.file for listed in Listing.of(self._files, source).of_source(source))
 
     @contextmanager
     def sample_of(self, source: Source, path: str) -> Iterator[Sample]:
@@ -84,7 +88,7 @@ class Landed:
     @contextmanager
     def sample_like(self, pattern: str) -> Iterator[Sample]:
         """Fetch the newest files of a kind that no source reads, or else the file or Delta table at that path."""
-        dataset = next((each for each in self.unread() if each.pattern == pattern), None)
+        dataset = next((offered for offered in self.unread() if offered.pattern == pattern), None)
         if not dataset and pattern in self._listed:
             dataset = datasets_of([pattern], (), lambda _: True)[0]
         elif not dataset and pattern in delta_folders(self._listed):
@@ -96,7 +100,7 @@ class Landed:
             yield sample
 
     def _newest_first(self, files: Iterator[StoredFile]) -> list[str]:
-        self._listed = {each.path: each for each in files}
+        self._listed = {file.path: file for file in files}
         return sorted(self._listed, key=lambda path: (self._listed[path].modified_at, path), reverse=True)
 
     def _delta(self, folder: str) -> Dataset:
@@ -105,16 +109,16 @@ class Landed:
     @contextmanager
     def _fetched(self, dataset: Dataset, spec: Format) -> Iterator[Sample]:
         files = [self._listed[path] for path in dataset.paths]
-        cut = {each.path for each in files if each.size > MOST_UPLOADED_BYTES and _has_lines(spec, each.path)}
-        if sum(each.size for each in files if each.path not in cut) > MOST_SAMPLE_BYTES:
+        cut = {file.path for file in files if file.size > MOST_UPLOADED_BYTES and _has_lines(spec, file.path)}
+        if sum(file.size for file in files if file.path not in cut) > MOST_SAMPLE_BYTES:
             raise InvalidCallError(
                 f"{dataset.pattern} has over {MOST_SAMPLE_BYTES:,} bytes, too many to try here. "
                 "Upload a smaller sample, or run `dwa infer`."
             )
         with TemporaryDirectory(prefix="dwa-") as folder:
-            copies = {each.path: Path(folder, str(number)) for number, each in enumerate(files)}
-            for each in files:
-                self._copy(each, copies[each.path], is_cut=each.path in cut)
+            copies = {file.path: Path(folder, str(number)) for number, file in enumerate(files)}
+            for file in files:
+                self._copy(file, copies[file.path], is_cut=file.path in cut)
             yield Sample(dataset, copies, bool(cut))
 
     def _copy(self, file: StoredFile, copy: Path, *, is_cut: bool) -> None:
@@ -135,7 +139,7 @@ class Landed:
 
 @contextmanager
 def uploaded(upload: Upload, path: str | None = None) -> Iterator[Sample]:
-    """Give an upload as a sample, at its own name or at another path."""
+    """Yield an upload as a sample, at its own name or at another path."""
     name = path or upload.name
     with TemporaryDirectory(prefix="dwa-") as folder:
         (copy := Path(folder, "0")).write_bytes(upload.content)
@@ -144,19 +148,24 @@ def uploaded(upload: Upload, path: str | None = None) -> Iterator[Sample]:
 
 def path_for(source: Source, upload: Upload) -> str | None:
     """Return the path at which a source would read an upload: its name, in the folder that a pattern starts with."""
-    paths = (f"{each.prefix[: each.prefix.rfind('/') + 1]}{upload.name}" for each in source.patterns)
+    paths = (f"{pattern.prefix[: pattern.prefix.rfind('/') + 1]}{upload.name}" for pattern in source.patterns)
     return next((path for path in paths if source.pattern_of(path)), None)
 
 
-def obstacle(project: Project, source: Source, upload: Upload) -> str | None:
-    """Say why an upload cannot be put where files land, if it cannot."""
+def landing_obstacle(project: Project, source: Source, upload: Upload) -> str | None:
+    """Return why an upload cannot be put where files land, or None if it can."""
     if project.settings.published.scheme:
         return f"DWA only reads {project.settings.published}. To load the file, put it there."
     if not (path := path_for(source, upload)) or source.is_listed_whole:
         return "Its source does not read a single file of that name."
-    target, is_known = _place(project, path), type_of(Format(), path) or compression_of(Format(), path) == "zip"
+    target, is_known = _local_path(project, path), type_of(Format(), path) or compression_of(Format(), path) == "zip"
     inside = target.relative_to(project.folder).as_posix() if target.is_relative_to(project.folder) else ""
-    if not is_known or not is_listed(path) or is_project_file(inside) or not target.is_relative_to(_place(project, "")):
+    if (
+        not is_known
+        or not is_listed(path)
+        or is_project_file(inside)
+        or not target.is_relative_to(_local_path(project, ""))
+    ):
         return "Only a data file of a known format is taken here. Put it where files land."
     if target.exists():
         return f"{path} has landed already. A correction is put in its place there, not here."
@@ -165,10 +174,10 @@ def obstacle(project: Project, source: Source, upload: Upload) -> str | None:
 
 def land(project: Project, source: Source, upload: Upload) -> str:
     """Put an upload where files land, whole or not at all, and never over another. Return its path."""
-    if reason := obstacle(project, source, upload):
+    if reason := landing_obstacle(project, source, upload):
         raise InvalidCallError(reason)
     path = path_for(source, upload) or ""
-    target = _place(project, path)
+    target = _local_path(project, path)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with NamedTemporaryFile(dir=target.parent, prefix=".upload-") as hidden:
@@ -181,7 +190,7 @@ def land(project: Project, source: Source, upload: Upload) -> str:
     return path
 
 
-def _place(project: Project, path: str) -> Path:
+def _local_path(project: Project, path: str) -> Path:
     return (project.folder / Path(project.settings.published.text).expanduser() / PurePosixPath(path)).resolve()
 
 

@@ -1,4 +1,4 @@
-"""A project's files at one moment: what they declare, as it is written, whether or not that is valid."""
+"""Holds a project's files at one moment, with what they declare as it is written, whether or not that is valid."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from dwa_core.authoring.values import Values
 from dwa_core.errors import UnknownNameError
 from dwa_core.project.reading import read_project
 from dwa_core.project.resolve.catalog import Catalog
@@ -24,16 +25,18 @@ from dwa_core.project.spec.settings import Settings
 SETTINGS = "settings"
 KINDS = (*FOLDERS, SETTINGS)
 _OPEN_SETTINGS = ("naming", "configurations", "overrides", "retain")
-"""The rest of dwa.yaml says how to connect, and may hold secrets."""
+"""The console shows only these keys of dwa.yaml. The rest say how to connect, and may hold secrets."""
 
 
 @dataclass(frozen=True)
 class Item:
+    """One declaration, such as a source or a mart, as it is written."""
+
     name: str
     file: str
     position: int | None
-    """In a file that holds a list."""
-    values: dict[str, Any]
+    """This is its index in a file that holds a list, and otherwise None."""
+    values: Values
 
     @cached_property
     def revision(self) -> str:
@@ -41,7 +44,7 @@ class Item:
 
 
 class Snapshot:
-    """No `${NAME}` is expanded in it."""
+    """A project's files, with their values and their problems. No `${NAME}` is expanded in it."""
 
     def __init__(self, files: ProjectFiles, environment: str | None, earlier: "Snapshot | None" = None) -> None:
         self.files = files
@@ -51,7 +54,7 @@ class Snapshot:
         self._items: dict[str, list[Item]] = {}
         with TemporaryDirectory(prefix="dwa-") as scratch:
             write_files(files, folder := Path(scratch))
-            for name in (each for each in files if each.lower().endswith(SUFFIXES)):
+            for name in (path for path in files if path.lower().endswith(SUFFIXES)):
                 if earlier and earlier.files.get(name) == files[name]:
                     self.documents[name] = earlier.documents[name]
                 else:
@@ -60,10 +63,11 @@ class Snapshot:
             try:
                 self._project = read_project(folder, environment, expands=False)
             except ProjectError as error:
-                self.problems = list(map(discreet, error.problems))
+                self.problems = list(map(without_secrets, error.problems))
 
     @property
     def project(self) -> Project:
+        """Return the resolved project, or raise its problems."""
         if not self._project:
             raise ProjectError(self.problems)
         return self._project
@@ -97,12 +101,13 @@ class Snapshot:
 
     @cached_property
     def model(self) -> Model:
-        """Of those objects that can be read."""
+        """Return the model of those objects that can be read."""
         found = (declared(ModelObject, item.values) for item in self.items("models"))
-        return Model({each.item.name: each for each in found if each}, Settings(), Problems())
+        return Model({model.item.name: model for model in found if model}, Settings(), Problems())
 
 
-def declared(spec: type[S], values: dict[str, Any]) -> Declared[S] | None:
+def declared(spec: type[S], values: Values) -> Declared[S] | None:
+    """Return the declaration that some values give, or None if they are not valid."""
     return declare(spec, deepcopy(values), Place(""), Problems())
 
 
@@ -114,8 +119,8 @@ def revision_of(content: bytes) -> str:
     return sha256(content).hexdigest()[:16]
 
 
-def discreet(problem: Problem) -> Problem:
-    """A mistyped address or key is still a secret."""
+def without_secrets(problem: Problem) -> Problem:
+    """Return a problem without the value that it quotes from dwa.yaml or a task, as a mistyped secret is still one."""
     if "/" in problem.file and not problem.file.startswith("tasks/"):
         return problem
     return replace(problem, problem=re.sub(r'(?s) cannot be ".*"$', " is not valid", problem.problem))

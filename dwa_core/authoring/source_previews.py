@@ -1,4 +1,4 @@
-"""What intake makes of a sample under a source that need not be saved."""
+"""Shows what intake makes of a sample file, under a source that need not be saved."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from dwa_core.authoring.inferring import SampleError, Studies
-from dwa_core.authoring.rewriting import as_read
-from dwa_core.authoring.samples import Landed, Sample, Upload, obstacle, path_for, uploaded
+from dwa_core.authoring.profiling import SampleError, SampleProfiler
+from dwa_core.authoring.samples import LandedFiles, Sample, Upload, landing_obstacle, path_for, uploaded
+from dwa_core.authoring.values import as_read
 from dwa_core.hosting.interfaces import Files
 from dwa_core.intake.reader import Content, Reader
 from dwa_core.intake.records import parquet, quoted
@@ -31,25 +31,27 @@ class SampleRows:
     label: str
     fields: list[str]
     rows: list[list[str | None]]
-    """Each starts with whether it is rejected: NULL, or the keys of the fields at fault."""
+    """Each row starts with the keys of the fields that it is rejected for, or with None."""
 
 
 @dataclass
 class SourcePreview:
+    """What the sources page shows of a source and a sample."""
+
     problems: list[Problem] = field(default_factory=list)
-    """Of the declaration. With any, nothing is read."""
+    """These are problems of the declaration. If there are any, no file is read."""
     paths: list[str] = field(default_factory=list)
-    """The newest landed files that it matches."""
+    """These are the newest landed files that the source matches."""
     path_count: int = 0
     path: str | None = None
-    """Of the sample."""
+    """This is the path of the sample that was read."""
     is_cut: bool = False
     obstacle: str | None = None
-    """Why an upload cannot be loaded from here."""
+    """This says why an upload cannot be loaded from here."""
     delivery_time: datetime | None = None
-    """If the path has one."""
+    """This is the time in the sample's path, if it has one."""
     held: str | None = None
-    """Why a file like this would be held."""
+    """This says why a file like this would be held."""
     mend: Mend | None = None
     rows_read: int = 0
     rows_rejected: int = 0
@@ -66,15 +68,15 @@ def preview_source(
     published = _resolved(project, values, problems)
     if not published or problems.found:
         return SourcePreview(sorted(set(problems.found)))
-    source, landed = published.source, Landed(project, files)
+    source, landed = published.source, LandedFiles(project, files)
     paths = landed.of(source)
     preview = SourcePreview(paths=paths[:_MOST_PATHS], path_count=len(paths))
     if isinstance(sample, Upload):
-        preview.obstacle = obstacle(project, source, sample)
+        preview.obstacle = landing_obstacle(project, source, sample)
         preview.path = path_for(source, sample) or sample.name
         fetching = uploaded(sample, preview.path)
     elif paths:
-        preview.path = next((each for each in paths if sample in (each, project.path_mask(each))), paths[0])
+        preview.path = next((path for path in paths if sample in (path, project.path_mask(path))), paths[0])
         fetching = landed.sample_of(source, preview.path)
     else:
         return preview
@@ -93,29 +95,29 @@ def _resolved(project: Project, values: dict[str, Any], problems: Problems) -> P
 
 def _with_saved_classes(project: Project, source: Source, saved_as: str | None, path: str) -> Source:
     """Keep a field sensitive while a saved source of that file has it so, under any of its names or at its place."""
-    saved = [each.source for name, each in project.sources.items() if name == saved_as or each.source.pattern_of(path)]
-    secret = [
-        (number, each) for own in saved for number, each in enumerate(own.fields) if each.classification.sensitive
+    saved = [
+        (number, declared)
+        for name, published in project.sources.items()
+        if name == saved_as or published.source.pattern_of(path)
+        for number, declared in enumerate(published.source.fields)
     ]
-    names = {name.casefold() for _, each in secret for name in each.spellings}
+    sensitive = [(number, declared) for number, declared in saved if declared.classification.sensitive]
+    if not sensitive:
+        return source
+    names = {name.casefold() for _, declared in sensitive for name in declared.spellings}
     is_by_place = not source.format.header or bool(source.fields[0].width)
-    classes = secret[0][1].classification if secret else None
-    harmless = {(number, each.key, each.width) for own in saved for number, each in enumerate(own.fields)}
-    harmless -= {(number, each.key, each.width) for number, each in secret}
-    fields = tuple(
-        each.model_copy(update={"classification": classes})
-        if classes
-        and (
-            names.intersection(map(str.casefold, each.spellings))
-            or (is_by_place and (number, each.key, each.width) not in harmless)
-        )
-        else each
-        for number, each in enumerate(source.fields)
-    )
-    return source.model_copy(update={"fields": fields})
+    harmless = {(number, declared.key, declared.width) for number, declared in saved}
+    harmless -= {(number, declared.key, declared.width) for number, declared in sensitive}
+    fields = list(source.fields)
+    for number, declared in enumerate(source.fields):
+        is_named = names.intersection(map(str.casefold, declared.spellings))
+        if is_named or (is_by_place and (number, declared.key, declared.width) not in harmless):
+            fields[number] = declared.model_copy(update={"classification": sensitive[0][1].classification})
+    return source.model_copy(update={"fields": tuple(fields)})
 
 
 def _read(preview: SourcePreview, published: Published, source: Source, sample: Sample) -> None:
+    """Read the sample, and fill the preview in."""
     path, zone = preview.path or "", ZoneInfo(source.time_zone)
     preview.is_cut = sample.is_cut
     if pattern := source.pattern_of(path):
@@ -124,10 +126,12 @@ def _read(preview: SourcePreview, published: Published, source: Source, sample: 
         except (ValueError, OverflowError):
             preview.held, preview.mend = f"its name spells no real date under {pattern}.", Mend("path")
     day = preview.delivery_time.replace(tzinfo=UTC).astimezone(zone).date() if preview.delivery_time else date.max
-    may_lack = {each.key for each in source.fields if each.optional or (each.since and day < each.since)}
-    sensitive = {each.key for each in source.fields if each.classification.sensitive}
+    may_lack = {
+        declared.key for declared in source.fields if declared.optional or (declared.since and day < declared.since)
+    }
+    sensitive = {declared.key for declared in source.fields if declared.classification.sensitive}
     try:
-        with Studies(sample.copies).opened(sample.dataset) as (reader, copies, _):
+        with SampleProfiler(sample.copies).opened(sample.dataset) as (reader, copies, _):
             content = reader.read(source, *next(iter(copies.items())), may_lack)
             preview.tables = [
                 _first_rows(reader, level, content.rows[steps], sensitive)
@@ -150,14 +154,14 @@ def _first_rows(reader: Reader, level: Level, rows: Path, sensitive: set[str]) -
     def shown(column: str) -> str:
         return f"left({quoted(column)}::VARCHAR, {_LONGEST_VALUE})" if column in present else "NULL"
 
-    values = [f"'{MASK}'" if each.key in sensitive else shown(each.spec.typed_name) for each in level.fields]
+    values = [f"'{MASK}'" if column.key in sensitive else shown(column.spec.typed_name) for column in level.fields]
     query = f"SELECT {shown(REJECTED_FIELDS)}, {', '.join(values)} FROM {parquet(rows)} LIMIT {PREVIEW_ROWS}"
     # The cells of a rejected row may have shifted, so any of them may have a sensitive value.
     found = [
         [row[0], *[MASK] * len(values)] if row[0] and sensitive else list(row)
         for row in reader.engine.execute(query).fetchall()
     ]
-    return SampleRows(level.label, [each.key for each in level.fields], found)
+    return SampleRows(level.label, [column.key for column in level.fields], found)
 
 
 def _invalid_values(reader: Reader, content: Content) -> list[dict[str, Any]]:

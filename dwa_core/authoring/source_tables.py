@@ -1,4 +1,4 @@
-"""`dwa infer URL TABLE…`: reads the columns and keys of a database's tables, and drafts a project from them."""
+"""Drafts a project from the columns and keys of a database's tables, for `dwa infer URL TABLE…`."""
 
 import os
 import re
@@ -7,8 +7,8 @@ from datetime import timedelta
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from dwa_core.authoring.drafting import Drafted
-from dwa_core.authoring.inferring import Inferred, name_apart, write_valid
+from dwa_core.authoring.draft_files import Inferred, name_apart, write_valid
+from dwa_core.authoring.drafting import Draft
 from dwa_core.authoring.table_drafts import SourceTable, draft_tables
 from dwa_core.errors import DwaError, InvalidCallError
 from dwa_core.extract.addresses import Address
@@ -31,20 +31,20 @@ def infer_tables(project: Project, url: str, names: Sequence[str]) -> Inferred:
     try:
         names = list(dict.fromkeys(map(table_name, names)))
     except ValueError as error:
-        raise InvalidCallError(f"That is no table's name. {error}") from None
+        raise InvalidCallError(f"That is not a valid table name. {error}") from None
     try:
         address = Address.parse(url, Path())
         written = _as_written(url, address, project.folder)
-        extracts = [each.source.extract for each in project.sources.values() if each.source.extract]
-        known = [each.table for each in extracts if each.url == written]
+        extracts = [published.source.extract for published in project.sources.values() if published.source.extract]
+        known = [extract.table for extract in extracts if extract.url == written]
         with Connection(address, _TIMEOUT) as connection:
             tables = [_read(database_of(connection), name) for name in names if name not in known]
     except DwaError as error:
         raise InvalidCallError(f"Nothing was drafted, as {error}") from None
-    name_apart([each.draft for each in tables], project)
+    name_apart([table.draft for table in tables], project)
     drafts = draft_tables(tables, written, project)
     files = write_valid(project.folder, drafts)
-    questions = [f"{each.name}: {question}" for each in drafts for question in each.questions]
+    questions = [f"{draft.name}: {question}" for draft in drafts for question in draft.questions]
     if drafts:
         questions.append("Give each source a schedule. Without one, it is extracted once, and on `dwa rerun NAME`.")
     if drafts and written != url and names_in(written) == [_VARIABLE] and os.environ.get(_VARIABLE) != url:
@@ -55,7 +55,7 @@ def infer_tables(project: Project, url: str, names: Sequence[str]) -> Inferred:
 def _read(database: Database, table: str) -> SourceTable:
     columns = database.listed_columns(table) or database.columns(Extract.model_construct(table=table))
     name = "_".join(words(parts_of(table)[-1]))[:40].rstrip("_") or "table"
-    return SourceTable(Drafted(name), table, columns, keys_of(database, table))
+    return SourceTable(Draft(name), table, columns, keys_of(database, table))
 
 
 def _as_written(url: str, address: Address, home: Path) -> str:

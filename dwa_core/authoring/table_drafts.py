@@ -3,17 +3,17 @@
 import re
 from dataclasses import dataclass, field
 
-from dwa_core.authoring.drafting import (
-    Drafted,
-    Item,
+from dwa_core.authoring.draft_names import (
     attribute_name,
-    declared,
-    field_item,
+    attribute_values,
+    field_values,
     pascal,
     singular,
-    unused,
+    unused_name,
     with_aliases,
 )
+from dwa_core.authoring.drafting import Draft
+from dwa_core.authoring.values import Values
 from dwa_core.extract.databases import Column, parts_of
 from dwa_core.extract.keys import ForeignKey, Keys
 from dwa_core.intake.column_types import Profiled
@@ -27,7 +27,9 @@ _CHANGE_WORDS = {"modified", "updated", "changed", "update"}
 
 @dataclass
 class SourceTable:
-    draft: Drafted
+    """A table of another database, with the draft that is made from it."""
+
+    draft: Draft
     table: str
     columns: list[Column]
     keys: Keys
@@ -38,19 +40,21 @@ class _Object:
     name: str
     table: str
     key: dict[str, str]
-    """Each part's attribute, by its column."""
+    """This gives the attribute of each key column."""
     types: dict[str, str]
-    """By column."""
-    item: Item = field(default_factory=dict)
-    """Empty for an object that the project has already."""
-    links: list["_Link"] = field(default_factory=list)
+    """This gives the type of each column."""
+    item: Values = field(default_factory=dict)
+    """This is the declaration, which is empty for an object that the project has already."""
+    relations: list["_Relation"] = field(default_factory=list)
 
 
 @dataclass
-class _Link:
+class _Relation:
+    """A foreign key to the table of another object."""
+
     parent: _Object
     columns: dict[str, str]
-    """The parent's column, by the child's."""
+    """This gives the parent's column for each of the child's."""
     role: str | None = None
 
     def name_of(self, column: str) -> str:
@@ -58,47 +62,53 @@ class _Link:
         return pascal(Naming().parent_column(self.role, self.parent.name, self.parent.key[self.columns[column]]))
 
     @property
-    def mappings(self) -> list[Item]:
+    def mappings(self) -> list[Values]:
         via = {"via": self.role} if self.role else {}
         parent = self.parent
-        return [{"from": own, "to": f"{parent.name}.{parent.key[other]}"} | via for own, other in self.columns.items()]
+        return [
+            {"from": column, "to": f"{parent.name}.{parent.key[other]}"} | via for column, other in self.columns.items()
+        ]
 
 
-def draft_tables(tables: list[SourceTable], url: str, project: Project) -> list[Drafted]:
+def draft_tables(tables: list[SourceTable], url: str, project: Project) -> list[Draft]:
     """Draft the tables. Relations are found among them, and to the objects that the project has from that URL."""
     objects, names = _existing(project, url), {name.lower() for name in project.objects}
-    drafters = [_Drafter(each, url, names) for each in tables]
-    objects += [each.own for each in drafters if each.own.key]
-    for each in drafters:
-        each.find_links(objects)
+    drafters = [_Drafter(table, url, names) for table in tables]
+    objects += [drafter.object for drafter in drafters if drafter.object.key]
+    for drafter in drafters:
+        drafter.find_relations(objects)
     # A key that is a reference is named after its parent's, which may be one too. That is repeated until none changes.
     for _ in drafters:
-        if not sum(each.name_key() for each in drafters):
+        if not sum(drafter.name_key() for drafter in drafters):
             break
-    referred = [link.parent for each in drafters for link in each.own.links]
-    for each in drafters:
-        each.map_columns(is_referred=any(other is each.own for other in referred))
-    return [each.draft for each in drafters]
+    referred = [relation.parent for drafter in drafters for relation in drafter.object.relations]
+    for drafter in drafters:
+        drafter.map_columns(is_referred=any(other is drafter.object for other in referred))
+    return [drafter.draft for drafter in drafters]
 
 
 def _existing(project: Project, url: str) -> list[_Object]:
+    """List the project's objects that are extracted from a table at this URL."""
     found = []
     for group in project.groups.values():
         extract = group.source.extract
-        fields = {each.to: each.from_ for each in group.spec.mappings if each.from_ and not each.via}
-        for model in filter(None, (project.objects.get(each.entity.name) for each in group.targets)):
+        fields = {mapping.to: mapping.from_ for mapping in group.spec.mappings if mapping.from_ and not mapping.via}
+        for model in filter(None, (project.objects.get(target.entity.name) for target in group.targets)):
             key = {fields.get(f"{model.name}.{part.name}") or "": part for part in model.key}
             if extract and extract.table and extract.url == url and "" not in key:
-                names, types = ({own: str(getattr(key[own], what)) for own in key} for what in ("name", "data_type"))
+                names = {column: part.name for column, part in key.items()}
+                types = {column: str(part.data_type) for column, part in key.items()}
                 found.append(_Object(model.name, extract.table, names, types))
     return found
 
 
 class _Drafter:
+    """Fills in the draft of one table."""
+
     def __init__(self, table: SourceTable, url: str, taken: set[str]) -> None:
         self._table, self.draft = table, table.draft
-        self._fields = {each.name: Profiled((each.name,), data_type=self._type(each)) for each in table.columns}
-        items = [field_item(each) for each in self._fields.values()]
+        self._fields = {column.name: Profiled((column.name,), data_type=self._type(column)) for column in table.columns}
+        items = [field_values(profiled) for profiled in self._fields.values()]
         self.draft.source = {"name": self.draft.name, "extract": {"url": url, "table": table.table}}
         self.draft.source["fields"] = with_aliases(items, list(self._fields.values()))
         name = singular(self.draft.name)
@@ -106,102 +116,115 @@ class _Drafter:
             name += "Draft"
         taken.add(name.lower())
         key = table.keys.primary or next(iter(table.keys.unique), ())
-        types = {column: each.data_type for column, each in self._fields.items()}
-        self.own = _Object(name, table.table, dict.fromkeys(key, ""), types, {"name": name})
+        types = {column: profiled.data_type for column, profiled in self._fields.items()}
+        self.object = _Object(name, table.table, dict.fromkeys(key, ""), types, {"name": name})
         self.name_key()
         if not key:
             self._ask("It has no key, so it is only a source. What tells its rows apart?")
         elif not table.keys.primary:
             self._ask(f"It has no primary key. Is {' and '.join(key)}, which is unique, never NULL?")
-        times = (each.name for each in table.columns if each.kind in ("timestamp", "instant"))
-        if cursor := next((each for each in times if _CHANGE_WORDS & set(words(each))), None):
+        times = (column.name for column in table.columns if column.kind in ("timestamp", "instant"))
+        if cursor := next((name for name in times if _CHANGE_WORDS & set(words(name))), None):
             self._ask(f"Does each change set {cursor}, and is no row ever deleted? Then make it the extract's cursor.")
-        if any(each.kind == "timestamp" for each in table.columns):
+        if any(column.kind == "timestamp" for column in table.columns):
             self._ask("Its timestamps have no zone, and are read as UTC. If they are local, set timeZone.")
 
-    def find_links(self, objects: list[_Object]) -> None:
-        names, links = list(self._fields), self.own.links
-        for foreign in sorted(self._table.keys.foreign, key=lambda each: names.index(each.columns[0])):
-            if link := next(filter(None, (self._link(foreign, each) for each in objects)), None):
-                links += (
-                    [] if any(each.columns == link.columns and each.parent is link.parent for each in links) else [link]
-                )
+    def find_relations(self, objects: list[_Object]) -> None:
+        """Turn the foreign keys into relations. One to itself, or one of several to the same parent, gets a role."""
+        names, relations = list(self._fields), self.object.relations
+        for foreign in sorted(self._table.keys.foreign, key=lambda constraint: names.index(constraint.columns[0])):
+            if relation := next(filter(None, (self._relation(foreign, candidate) for candidate in objects)), None):
+                if not any(
+                    known.columns == relation.columns and known.parent is relation.parent for known in relations
+                ):
+                    relations.append(relation)
             else:
                 self._ask(
                     f"{' and '.join(foreign.columns)} refers to {foreign.table}, but to the key of no object here. "
                     "Infer both tables together, or add the relation by hand."
                 )
-        for link in links:
-            if link.parent is self.own or sum(each.parent is link.parent for each in links) > 1:
-                spare = {"id", *words(link.parent.name)}
-                own = [each for each in link.columns if link.columns[each] != each] or list(link.columns)
-                role = pascal(*(word for word in words(*own) if word not in spare)) or "Main"
-                link.role = unused(role, [each.role for each in links if each.role])
+        for relation in relations:
+            if relation.parent is self.object or sum(other.parent is relation.parent for other in relations) > 1:
+                spare = {"id", *words(relation.parent.name)}
+                columns = [ours for ours, theirs in relation.columns.items() if ours != theirs] or [*relation.columns]
+                role = pascal(*(word for word in words(*columns) if word not in spare)) or "Main"
+                relation.role = unused_name(role, [other.role for other in relations if other.role])
 
-    def _link(self, foreign: ForeignKey, parent: _Object) -> _Link | None:
-        *schema, name = (each.lower() for each in parts_of(parent.table))
-        spelled = {each.lower(): each for each in parent.key}
-        targets = [spelled.get(each.lower(), "") for each in foreign.targets or parent.key]
+    def _relation(self, foreign: ForeignKey, parent: _Object) -> _Relation | None:
+        *schema, name = (part.lower() for part in parts_of(parent.table))
+        spelled = {column.lower(): column for column in parent.key}
+        targets = [spelled.get(column.lower(), "") for column in foreign.targets or parent.key]
         is_it = name == foreign.table.lower() and (not foreign.schema or schema[-1:] in ([], [foreign.schema.lower()]))
         if not is_it or sorted(targets) != sorted(parent.key) or len(targets) != len(foreign.columns):
             return None
         columns = dict(zip(foreign.columns, targets, strict=True))
         fits = (
-            DataType.parse(self.own.types[own]).fits(DataType.parse(parent.types[other]))
-            for own, other in columns.items()
+            DataType.parse(self.object.types[column]).fits(DataType.parse(parent.types[other]))
+            for column, other in columns.items()
         )
-        return _Link(parent, columns) if all(fits) else None
+        return _Relation(parent, columns) if all(fits) else None
 
     def name_key(self) -> bool:
         """Name the parts of the key. Return whether that changed any name."""
         names: list[str] = []
-        for column in self.own.key:
-            link = next(
-                (each for each in self.own.links if column in each.columns and each.parent is not self.own), None
-            )
-            names.append(unused(link.name_of(column) if link else attribute_name(self._fields[column], ()), names))
-        before, self.own.key = self.own.key, dict(zip(self.own.key, names, strict=True))
-        return before != self.own.key
+        to_others = [relation for relation in self.object.relations if relation.parent is not self.object]
+        for column in self.object.key:
+            references = (relation.name_of(column) for relation in to_others if column in relation.columns)
+            names.append(unused_name(next(references, None) or attribute_name(self._fields[column], ()), names))
+        before, self.object.key = self.object.key, dict(zip(self.object.key, names, strict=True))
+        return before != self.object.key
 
     def map_columns(self, *, is_referred: bool) -> None:
-        own, draft = self.own, self.draft
-        if not own.key:
+        """Write the object and the group into the draft."""
+        relations, draft = self.object.relations, self.draft
+        if not self.object.key:
             return
-        mappings = [mapping for link in own.links for mapping in link.mappings]
-        if self._is_pairs() and not is_referred:
-            first, second = sorted((each.parent for each in own.links), key=lambda each: not each.item)
+        mappings = [mapping for relation in relations for mapping in relation.mappings]
+        if self._is_many_to_many() and not is_referred:
+            first, second = sorted((relation.parent for relation in relations), key=lambda parent: not parent.item)
             first.item.setdefault("relations", []).append({"to": second.name, "relationRole": "many"})
         else:
-            names = dict(own.key)
-            references = {column: link.name_of(column) for link in own.links for column in link.columns}
-            for column in (each for each in self._fields if each not in names and each not in references):
-                names[column] = unused(
-                    attribute_name(self._fields[column], ()), [*names.values(), *references.values()]
-                )
-            mappings = [*({"from": column, "to": f"{own.name}.{name}"} for column, name in names.items()), *mappings]
-            relations = [{"to": each.parent.name} | ({"name": each.role} if each.role else {}) for each in own.links]
-            relations += own.item.pop("relations", [])
-            own.item["description"] = f"From the table {own.table}."
-            own.item["attributes"] = [
-                declared(name, own.types[column]) | ({"businessKey": True} if column in own.key else {})
-                for column, name in names.items()
-            ]
-            own.item |= {"relations": relations} if relations else {}
-            draft.objects.append(own.item)
+            names = self._attribute_names()
+            mappings[:0] = [{"from": column, "to": f"{self.object.name}.{name}"} for column, name in names.items()]
+            draft.objects.append(self._declare_object(names))
         draft.group = {"name": draft.name, "description": f"Loads {draft.name}.", "source": draft.name}
         draft.group["mappings"] = mappings
 
-    def _is_pairs(self) -> bool:
+    def _attribute_names(self) -> dict[str, str]:
+        """Return the attribute of each column. One that only refers to a parent has none."""
+        names, relations = dict(self.object.key), self.object.relations
+        references = {column: relation.name_of(column) for relation in relations for column in relation.columns}
+        for column, profiled in self._fields.items():
+            if column not in names and column not in references:
+                names[column] = unused_name(attribute_name(profiled, ()), [*names.values(), *references.values()])
+        return names
+
+    def _declare_object(self, names: dict[str, str]) -> Values:
+        item, key, types = self.object.item, self.object.key, self.object.types
+        relations = [
+            {"to": relation.parent.name} | ({"name": relation.role} if relation.role else {})
+            for relation in self.object.relations
+        ]
+        relations += item.pop("relations", [])
+        item["description"] = f"From the table {self.object.table}."
+        item["attributes"] = [
+            attribute_values(name, types[column]) | ({"businessKey": True} if column in key else {})
+            for column, name in names.items()
+        ]
+        item |= {"relations": relations} if relations else {}
+        return item
+
+    def _is_many_to_many(self) -> bool:
         """Return whether the table has nothing but the keys of two others, of which one is being drafted."""
-        links = self.own.links
-        columns = [column for each in links for column in each.columns]
-        is_all = sorted(columns) == sorted(self._fields) == sorted(self.own.key)
+        relations = self.object.relations
+        columns = [column for relation in relations for column in relation.columns]
+        is_all = sorted(columns) == sorted(self._fields) == sorted(self.object.key)
         return (
             is_all
-            and len(links) == 2
-            and not links[0].role
-            and not links[1].role
-            and any(each.parent.item for each in links)
+            and len(relations) == 2
+            and not relations[0].role
+            and not relations[1].role
+            and any(relation.parent.item for relation in relations)
         )
 
     def _type(self, column: Column) -> str:

@@ -1,1 +1,1 @@
-"""The `dwa` command. It only translates: arguments into calls, and results into text or JSON."""
+"""This package is the `dwa` command. It only translates: arguments into calls, and results into text or JSON."""

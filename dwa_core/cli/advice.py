@@ -1,4 +1,4 @@
-"""`dwa advise`: four questions that give a loading pattern."""
+"""Asks the questions of `dwa advise`, and recommends a loading pattern."""
 
 import click
 
@@ -16,6 +16,7 @@ def advise() -> None:
 
 
 def _pattern(changes: bool, deletions: bool, overlaps: bool) -> tuple[str, str]:
+    """Return the settings to recommend, and the reason for them."""
     if not changes and not deletions:
         return "loadingPattern: transaction", f"The first delivery of a key stands, and repeats are ignored. {_LOGS}"
     if not deletions:

@@ -1,4 +1,4 @@
-"""What all commands share: their options, and how a mistake becomes a message and an exit status."""
+"""Gives all commands their common options, and turns a user's mistake into a message and an exit status."""
 
 import errno
 import sys
@@ -24,15 +24,16 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 
 @dataclass(frozen=True)
 class Call:
-    """The options that all commands take."""
+    """One invocation of a command, with the options that all commands take."""
 
     folder: Path | None
     environment: str | None
     json: bool
     shows_values: bool = False
-    """Its output is data that the user has asked for, so nothing in it is masked."""
+    """This is true if the output is data that the user has asked for, so that nothing in it is masked."""
 
     def project(self, *, expands: bool = True, is_strict: bool = False) -> "Project":
+        """Read the project. From then on, the sensitive parts of paths are masked in all that is printed."""
         from dwa_core.authoring.folder_store import FolderStore
         from dwa_core.project.reading import read_project
 
@@ -46,6 +47,7 @@ class Call:
 
     @contextmanager
     def opened(self, *, read_only: bool = False) -> "Iterator[tuple[Embedded, Progress]]":
+        """Open the project's warehouse, and yield it with the display of its progress."""
         from dwa_core.cli.progress import Progress
         from dwa_core.runtime.embedded import open_embedded
 
@@ -66,7 +68,10 @@ def dwa() -> None:
 def command(
     *, reports: bool = True, shows_values: bool = False, group: click.Group = dwa
 ) -> Callable[[Callable[..., int | None]], click.Command]:
-    """Adds the common options, and turns a user's mistake into a message and an exit status."""
+    """Declare a command with the common options, and with `--json` if it `reports`.
+
+    The function gets a `Call` first, and may return an exit status. A user's mistake is printed as a message.
+    """
 
     def decorate(function: Callable[..., int | None]) -> click.Command:
         @click.option("--project", type=FOLDER, metavar="DIR", help="The project's folder.  [default: .]")
@@ -101,7 +106,7 @@ def _report_error(error: Exception, *, json: bool) -> None:
     problems = error.problems if isinstance(error, ProjectError) else []
     summary = f"The project has {counted(len(problems), 'problem')}." if problems else str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        summary = f"The disk takes no more: {error.strerror}. Free some space, and run it again. Nothing is lost."
+        summary = f"The disk has no room: {error.strerror}. Free some space, and run it again. Nothing is lost."
     if json:
         click.echo(as_json({"error": summary, "problems": problems}))
     else:

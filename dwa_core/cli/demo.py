@@ -1,4 +1,4 @@
-"""The guided run of the example shop."""
+"""Runs `dwa demo`, a guided tour of the example shop."""
 
 import shlex
 from itertools import chain, count
@@ -60,10 +60,8 @@ def run_demo(folder: Path | None) -> int:
         click.echo(f"{dedent(_STAR).strip()}\n")
         _show(embedded, _STAR)
     _heading("Next")
-    click.echo(
-        f"cd {shlex.quote(str(folder))}\ndwa status\ndwa why Order 1002\ndwa "
-        f'query "SELECT * FROM core.customer_history"'
-    )
+    click.echo(f"cd {shlex.quote(str(folder))}\ndwa status\ndwa why Order 1002")
+    click.echo('dwa query "SELECT * FROM core.customer_history"')
     return report_work(progress, status, json=False, idle="")
 
 

@@ -1,4 +1,4 @@
-"""The `dwa` command, with every command that a module of `commands` declares."""
+"""Assembles the `dwa` command from the modules in `commands`."""
 
 from importlib import import_module
 from pkgutil import iter_modules

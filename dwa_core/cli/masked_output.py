@@ -10,14 +10,14 @@ from dwa_core.project.resolve.folders import PathMask
 
 @contextmanager
 def masked_output(mask: PathMask) -> Iterator[None]:
-    out, err = (cast(TextIO, _MaskedStream(each, mask)) for each in (sys.stdout, sys.stderr))
+    out, err = (cast(TextIO, _MaskedStream(stream, mask)) for stream in (sys.stdout, sys.stderr))
     with redirect_stdout(out), redirect_stderr(err):
         yield
 
 
 class _MaskedStream:
     buffer = None
-    """There is no way around the mask."""
+    """There is no binary stream, as writing to it would bypass the mask."""
 
     def __init__(self, stream: TextIO, mask: PathMask) -> None:
         self._stream, self._mask = stream, mask

@@ -1,4 +1,4 @@
-"""A plan, with what it would do to the rows: as text, JSON or Markdown."""
+"""Prints a plan, with what it would do to the rows, as text, JSON or Markdown."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from textwrap import indent
 import click
 
 from dwa_core.cli.progress import say
-from dwa_core.cli.text import cell, counted, plain, some, table
+from dwa_core.cli.text import cell, counted, plain, some, table, visible
 from dwa_core.deploy.plan import Change
 from dwa_core.ledger.json_text import as_json
 from dwa_core.trials.table_changes import DataPlan, Sample, TableChange
@@ -15,13 +15,14 @@ from dwa_core.trials.table_changes import DataPlan, Sample, TableChange
 # GitHub takes 65,536 characters in a comment.
 _MOST_CHARACTERS = 60_000
 _LONGEST_VALUE = 60
+_SERIOUS = ("error", "discard", "break", "rebuild", "removal")
 _COUNTS = ("column", "change", "values", "current", "keys")
 _SAMPLES = ("column", "key", "from", "before", "after")
 
 
-def waits(changes: Sequence[Change]) -> bool:
-    """Whether something waits for a rebuild or a discard."""
-    return any(each.kind in ("rebuild", "discard") or (each.kind == "removal" and each.sql) for each in changes)
+def needs_rebuild(changes: Sequence[Change]) -> bool:
+    """Return whether some change waits for a rebuild or a discard."""
+    return any(change.kind in ("rebuild", "discard") or (change.kind == "removal" and change.sql) for change in changes)
 
 
 def report_plan(changes: list[Change], data: DataPlan | None, *, shows_sql: bool, json: bool) -> None:
@@ -32,9 +33,9 @@ def report_plan(changes: list[Change], data: DataPlan | None, *, shows_sql: bool
         say(change.kind, f"{change.name}: {_detail(change)}")
         for statement in change.sql if shows_sql else ():
             click.echo("".join(f"    {plain(line)}\n" for line in f"{statement};".splitlines()))
-    for own in data.tables if data else ():
-        say("data", f"{own.table}: {_summary(own)}")
-        for names, rows in _tables(own):
+    for changed in data.tables if data else ():
+        say("data", f"{changed.table}: {_summary(changed)}")
+        for names, rows in _tables(changed):
             click.echo(indent(table(names, rows), "    "))
     for note in _notes(data) if data and changes else ():
         say("note", note)
@@ -46,25 +47,32 @@ def plan_as_markdown(changes: list[Change], data: DataPlan | None, environment: 
     lines = [f"### DWA plan{f' for {_code(environment)}' if environment else ''}", "", _advice(changes)]
     if changes:
         lines += ["", "| change | of | why |", "|---|---|---|"]
-    serious = ("error", "discard", "break", "rebuild", "removal")
-    for each in sorted(changes, key=lambda each: each.kind not in serious):
-        kind = f"**{each.kind}**" if each.kind in serious else each.kind
-        lines.append(f"| {kind} | {_code(each.name)} | {_code(_detail(each))} |")
-    listed, blocks = len(lines), []
-    for own in data.tables if data else ():
-        parts = ["", f"#### {_code(own.table)}", "", f"{_summary(own).capitalize()}."]
-        for names, rows in _tables(own):
-            parts += ["", f"| {' | '.join(names)} |", "|" + "---|" * len(names)]
-            parts += (f"| {' | '.join(_markdown_cell(names, *each) for each in enumerate(row))} |" for row in rows)
-        blocks.append("\n".join(parts))
-    blocks += (f"\n- {_code(note, in_table=False)}" for note in (_notes(data) if data and changes else ()))
-    for each in (each for each in changes if shows_sql and each.sql):
-        sql = "\n".join(f"    {plain(line)}" for statement in each.sql for line in f"{statement};".splitlines())
-        blocks.append(f"\n#### SQL of {_code(each.name)}\n\n{sql}")
-    return _within_limit([*lines, *blocks], listed)
+    for change in sorted(changes, key=lambda change: change.kind not in _SERIOUS):
+        kind = f"**{change.kind}**" if change.kind in _SERIOUS else change.kind
+        lines.append(f"| {kind} | {_code(change.name)} | {_code(_detail(change))} |")
+    blocks = list(map(_table_as_markdown, data.tables)) if data else []
+    if data and changes:
+        blocks += (f"\n- {_code(note, in_table=False)}" for note in _notes(data))
+    if shows_sql:
+        blocks += (_sql_as_markdown(change) for change in changes if change.sql)
+    return _within_limit([*lines, *blocks], len(lines))
+
+
+def _table_as_markdown(change: TableChange) -> str:
+    lines = ["", f"#### {_code(change.table)}", "", f"{_summary(change).capitalize()}."]
+    for names, rows in _tables(change):
+        lines += ["", f"| {' | '.join(names)} |", "|" + "---|" * len(names)]
+        lines += (f"| {' | '.join(map(_markdown_cell, names, row))} |" for row in rows)
+    return "\n".join(lines)
+
+
+def _sql_as_markdown(change: Change) -> str:
+    sql = "\n".join(f"    {plain(line)}" for statement in change.sql for line in f"{statement};".splitlines())
+    return f"\n#### SQL of {_code(change.name)}\n\n{sql}"
 
 
 def _within_limit(parts: list[str], listed: int) -> str:
+    """Join as many parts as fit in a comment. The first `listed` of them list the changes."""
     size = 0
     for number, part in enumerate(parts):
         if (size := size + len(part) + 1) > _MOST_CHARACTERS:
@@ -80,14 +88,14 @@ def _code(text: str, *, in_table: bool = True) -> str:
     return f"{fence} {text} {fence}" if len(fence) > 1 or not text.strip() or text.endswith("\\") else f"`{text}`"
 
 
-def _markdown_cell(names: Sequence[str], place: int, value: object) -> str:
-    if names[place] in _COUNTS[1:]:
+def _markdown_cell(heading: str, value: object) -> str:
+    if heading in _COUNTS[1:]:
         return f"{value:,}" if isinstance(value, int) else str(value)
     return _code(cell(value))
 
 
 def _advice(changes: Sequence[Change]) -> str:
-    kinds = {each.kind for each in changes}
+    kinds = {change.kind for change in changes}
     if "error" in kinds:
         return "Mend each error first: a deploy would pause what has one."
     if "discard" in kinds:
@@ -96,7 +104,7 @@ def _advice(changes: Sequence[Change]) -> str:
         )
     if not changes:
         return "The warehouse matches the project."
-    return f"Apply it with `dwa deploy{' --rebuild' * waits(changes)}`."
+    return f"Apply it with `dwa deploy{' --rebuild' * needs_rebuild(changes)}`."
 
 
 def _detail(change: Change) -> str:
@@ -107,7 +115,7 @@ def _summary(change: TableChange) -> str:
     before, after = change.rows_before, change.rows_after
     rows = counted(after, "row") if before == after else f"{before:,} → {counted(after, 'row')}"
     if change.keys_added is None:
-        return f"{rows}; its key is another, so they cannot be paired" if before and after else rows
+        return f"{rows}; its key changes, so they cannot be paired" if before and after else rows
     counts = {"changed": change.keys_changed, "added": change.keys_added, "removed": change.keys_removed}
     keys = ", ".join(f"{counted(count, 'key')} {verb}" for verb, count in counts.items() if count)
     return f"{rows}; {keys}" if keys else rows
@@ -115,10 +123,13 @@ def _summary(change: TableChange) -> str:
 
 def _tables(change: TableChange) -> Iterator[tuple[Sequence[str], list[Sequence[object]]]]:
     if change.columns:
-        yield _COUNTS, [(each.name, each.kind, each.values, each.current, each.keys) for each in change.columns]
-    if samples := [(each.name, *_sample(own)) for each in change.columns for own in each.samples]:
+        yield (
+            _COUNTS,
+            [(column.name, column.kind, column.values, column.current, column.keys) for column in change.columns],
+        )
+    if samples := [(column.name, *_sample(sample)) for column in change.columns for sample in column.samples]:
         places = [place for place in range(len(_SAMPLES)) if place != 2 or samples[0][2]]
-        yield [_SAMPLES[each] for each in places], [[row[each] for each in places] for row in samples]
+        yield [_SAMPLES[place] for place in places], [[row[place] for place in places] for row in samples]
 
 
 def _sample(sample: Sample) -> list[str]:
@@ -127,8 +138,8 @@ def _sample(sample: Sample) -> list[str]:
 
 
 def _short(value: object) -> str:
-    text = f'"{value}"' if isinstance(value, str) and (value != value.strip() or value in ("", "NULL")) else value
-    return own if len(own := cell(text)) <= _LONGEST_VALUE else f"{own[: _LONGEST_VALUE - 1]}…"
+    text = cell(visible(value))
+    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
 
 
 def _notes(data: DataPlan) -> Iterator[str]:

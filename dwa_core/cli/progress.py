@@ -13,17 +13,16 @@ from dwa_core.ledger.records import CheckResult, Run, TaskRun
 from dwa_core.ledger.services import Deployed, Dropped, Event, Loaded, Observer, TakenIn, Undelivered
 from dwa_core.warehouse.meters import Meter
 
-_COLOURS = dict.fromkeys(("held", "paused", "late", "warned", "finding", "rebuild", "removal"), "yellow") | {
-    "failed": "red",
-    "error": "red",
-    "discard": "red",
-    "break": "red",
-    "note": "cyan",
-    "check": "cyan",
+_COLOURS = {
+    **dict.fromkeys(("held", "paused", "late", "warned", "finding", "rebuild", "removal"), "yellow"),
+    **dict.fromkeys(("failed", "error", "discard", "break"), "red"),
+    **dict.fromkeys(("note", "check"), "cyan"),
 }
 
 
 class Progress(Observer):
+    """Prints each event as it happens, and keeps it for the command's report."""
+
     def __init__(self, *, prints: bool = True) -> None:
         self.events: list[Event] = []
         self._prints, self._live, self._is_watched = prints, LiveLines(), is_terminal(sys.stderr)
@@ -43,6 +42,7 @@ class Progress(Observer):
 
 
 def say(verb: str, text: str) -> None:
+    """Print a line that starts with a coloured word, such as `loaded` or `held`."""
     colour = _COLOURS.get(verb, "green")
     click.echo(f"{click.style(f'{verb:<9}', fg=colour, bold=True)} {plain(text)}")
 
@@ -53,7 +53,7 @@ def _lines(event: Event) -> Iterator[tuple[str, str]]:
             for verb, names in (("added", event.added), ("changed", event.changed), ("rebuilt", event.rebuilt)):
                 if names:
                     yield verb, some(names) if len(names) <= 3 else _by_kind(names)
-            yield from (("note", each) for each in event.notes)
+            yield from (("note", note) for note in event.notes)
         case TaskRun() if event.status == "succeeded":
             yield "ran", f"{event.name} in {event.seconds:.2f} s"
         case CheckResult():

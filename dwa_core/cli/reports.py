@@ -1,4 +1,4 @@
-"""The results of commands, as text or JSON."""
+"""Prints the results of commands, as text or JSON."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from dwa_core.ledger.services import Deployed, Loaded, TakenIn
 from dwa_core.reports.status import FollowUpStatus, Status
 
 if TYPE_CHECKING:
-    from dwa_core.authoring.inferring import Inferred
+    from dwa_core.authoring.draft_files import Inferred
     from dwa_core.runtime.doctor import Finding
 
 _MOST_PROBLEMS = 20
@@ -25,7 +25,10 @@ _MOST_TABLE_ROWS = 10_000
 
 
 def report_work(progress: Progress, status: Status, *, json: bool, idle: str, **more: object) -> int:
-    """Gives the exit status."""
+    """Print what needs attention after some work, and return the exit status.
+
+    `idle` is printed if nothing happened, and `more` is added to the JSON.
+    """
     events = progress.events
     if json:
         report = {
@@ -41,56 +44,59 @@ def report_work(progress: Progress, status: Status, *, json: bool, idle: str, **
     else:
         if idle and not events and not status.problems:
             click.echo(idle)
-        _attention(status)
+        _report_problems(status)
     return int(bool(status.problems))
 
 
 def report_status(status: Status, *, json: bool) -> int:
+    """Print the state of each source, group and follow-up, and return the exit status."""
     if json:
         click.echo(as_json(status))
-        return int(bool(status.problems))
-    sources = [
-        (each.name, each.deliveries, each.rows_read, each.rows_rejected, _minute(each.latest), each.new_files)
-        for each in status.sources
-    ]
-    groups = [
-        (
-            each.name,
-            each.source,
-            _with_causes(each.state, each.waits_for),
-            each.loaded,
-            each.waiting,
-            _minute(each.last_run),
-        )
-        for each in status.groups
-    ]
-    click.echo(table(["source", "deliveries", "rows", "rejected", "latest (UTC)", "new files"], sources) + "\n")
-    click.echo(table(["group", "source", "state", "loaded", "waiting", "last run (UTC)"], groups) + "\n")
-    followups = [
-        (each.name, each.kind, each.state, _awaited(each), each.outcome or "-", _minute(each.last_run))
-        for each in status.followups
-    ]
-    if followups:
-        click.echo(
-            table(["follow-up", "kind", "state", "waits for", "last result", "last run (UTC)"], followups) + "\n"
-        )
-    for source in (each for each in status.sources if each.new_columns):
-        say("note", f"{source.name}: its newest file has columns that are not declared: {source.new_columns}"[:400])
-    for task in (each for each in status.followups if each.state == "idle"):
-        say("note", f"{task.name}: {task.detail}")
-    for group in (each for each in status.groups if each.rows_unmatched):
-        rows = counted(group.rows_unmatched, "row")
-        say("note", f"{group.name}: a lookup has no match for {rows}. Its whenMissing says what becomes of those.")
-    if not status.is_deployed:
-        say("note", "the project has changes that are not deployed. `dwa run` deploys them.")
-    _attention(status)
+    else:
+        for text in _status_tables(status):
+            click.echo(f"{text}\n")
+        for note in _status_notes(status):
+            say("note", note)
+        _report_problems(status)
     return int(bool(status.problems))
+
+
+def _status_tables(status: Status) -> Iterator[str]:
+    sources, groups, followups = [], [], []
+    for source in status.sources:
+        counts = source.deliveries, source.rows_read, source.rows_rejected
+        sources.append((source.name, *counts, _minute(source.latest), source.new_files))
+    yield table(["source", "deliveries", "rows", "rejected", "latest (UTC)", "new files"], sources)
+    for group in status.groups:
+        state = _with_causes(group.state, group.waits_for)
+        groups.append((group.name, group.source, state, group.loaded, group.waiting, _minute(group.last_run)))
+    yield table(["group", "source", "state", "loaded", "waiting", "last run (UTC)"], groups)
+    for followup in status.followups:
+        last = followup.outcome or "-", _minute(followup.last_run)
+        followups.append((followup.name, followup.kind, followup.state, _awaited(followup), *last))
+    if followups:
+        yield table(["follow-up", "kind", "state", "waits for", "last result", "last run (UTC)"], followups)
+
+
+def _status_notes(status: Status) -> Iterator[str]:
+    for source in status.sources:
+        if source.new_columns:
+            yield f"{source.name}: its newest file has columns that are not declared: {source.new_columns}"[:400]
+    for followup in status.followups:
+        if followup.state == "idle":
+            yield f"{followup.name}: {followup.detail}"
+    for group in status.groups:
+        if group.rows_unmatched:
+            rows = counted(group.rows_unmatched, "row")
+            yield f"{group.name}: a lookup has no match for {rows}. Its whenMissing says what becomes of those."
+    if not status.is_deployed:
+        yield "the project has changes that are not deployed. `dwa run` deploys them."
 
 
 def report_checks(results: list[CheckResult], *, json: bool) -> int:
     if json or not results:
         click.echo(as_json({"checks": results}) if json else "The project has no checks.")
-    return int(any(each.status in ("failed", "error") for each in results))
+    return int(any(result.status in ("failed", "error") for result in results))
 
 
 def _with_causes(state: str, causes: Sequence[str]) -> str:
@@ -105,7 +111,7 @@ def _minute(moment: datetime | None) -> str:
     return moment.isoformat(" ", "minutes") if moment else "-"
 
 
-def _attention(status: Status) -> None:
+def _report_problems(status: Status) -> None:
     for stray in status.stray_files[:_MOST_STRAYS]:
         say("note", f"{stray.path}: {stray.reason}")
     if (others := len(status.stray_files) - _MOST_STRAYS) > 0:
@@ -113,11 +119,11 @@ def _attention(status: Status) -> None:
     for source in status.sources:
         if source.is_late:
             say("late", f"{source.name}: a file was expected by {_minute(source.expected_by)} UTC")
-    for trouble in status.problems[:_MOST_PROBLEMS]:
-        group = f" (for the group {trouble.group})" if trouble.group else ""
-        then = {"failed": " Then:", "held": " Or:"}.get(trouble.kind, "")
-        then = then and f"{then} {shlex.join(['dwa', *trouble.command])}"
-        say(trouble.kind, f"{trouble.subject}{group}: {' '.join(trouble.reason.split())}{then}")
+    for problem in status.problems[:_MOST_PROBLEMS]:
+        group = f" (for the group {problem.group})" if problem.group else ""
+        then = {"failed": " Then:", "held": " Or:"}.get(problem.kind, "")
+        then = then and f"{then} {shlex.join(['dwa', *problem.command])}"
+        say(problem.kind, f"{problem.subject}{group}: {' '.join(problem.reason.split())}{then}")
     if (more := len(status.problems) - _MOST_PROBLEMS) > 0:
         say("note", f"and {counted(more, 'more problem')}; `dwa status --json` lists them all")
 
@@ -132,7 +138,7 @@ def report_inferred(inferred: "Inferred", *, json: bool) -> None:
     if inferred.skipped:
         say("note", f"a source matches {some(inferred.skipped)} already")
     if inferred.left_out:
-        say("note", f"left out {some(inferred.left_out, 6)}, as no extension tells a format")
+        say("note", f"left out {some(inferred.left_out, 6)}, as no extension names a known format")
     for question in inferred.questions:
         say("check", question)
     click.echo("Next: dwa run")

@@ -22,7 +22,7 @@ def ignore_data(folder: Path) -> None:
     path = folder / ".gitignore"
     earlier = path.read_bytes() if path.exists() else b""
     known = earlier.decode(errors="replace").split()
-    missing = {title: [each for each in lines if each not in known] for title, lines in _IGNORED.items()}
+    missing = {title: [line for line in lines if line not in known] for title, lines in _IGNORED.items()}
     added = ["\n".join([f"# {title}", *lines, ""]).encode() for title, lines in missing.items() if lines]
     if added:
         path.write_bytes(b"\n".join([earlier.rstrip(b"\n") + b"\n"] * bool(earlier) + added))
@@ -33,14 +33,16 @@ def write_workflow(folder: Path) -> Path | None:
     if (path := folder / WORKFLOW).exists():
         return None
     path.parent.mkdir(parents=True, exist_ok=True)
-    text = _TEMPLATE.read_text(encoding="utf-8").replace("DWA_PACKAGE || ''", f"DWA_PACKAGE || '{own_package()}'")
+    text = _TEMPLATE.read_text(encoding="utf-8")
+    text = text.replace("DWA_PACKAGE || ''", f"DWA_PACKAGE || '{installed_requirement()}'")
     path.write_text(text, encoding="utf-8", newline="\n")
-    root = next((each for each in (folder.resolve(), *folder.resolve().parents) if (each / ".git").exists()), None)
-    return root / WORKFLOW if root and root != folder.resolve() else None
+    folder = folder.resolve()
+    root = next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
+    return root / WORKFLOW if root and root != folder else None
 
 
-def own_package() -> str:
-    """Return what gives another machine this DWA. It is empty if that came from a folder or a file.
+def installed_requirement() -> str:
+    """Return the pip requirement that installs this same DWA, or "" if it came from a folder or a file.
 
     A bare name is given only if this one came from an index, where the name could otherwise be someone else's.
     """
@@ -49,7 +51,7 @@ def own_package() -> str:
     except metadata.PackageNotFoundError:
         return ""
     offered = distribution.metadata.get_all("Provides-Extra") or []
-    name = f"dwa-core[{','.join(each for each in _DRIVERS if each in offered)}]"
+    name = f"dwa-core[{','.join(extra for extra in _DRIVERS if extra in offered)}]"
     if not (origin := json.loads(distribution.read_text("direct_url.json") or "{}")):
         return f"{name}=={__version__}"
     url, commit = urlsplit(origin["url"]), origin.get("vcs_info", {}).get("commit_id")

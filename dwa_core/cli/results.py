@@ -1,4 +1,4 @@
-"""`dwa query`, when its rows go to a file or are piped on as CSV."""
+"""Saves the rows of `dwa query` to a file, or pipes them on as CSV."""
 
 import shutil
 import sys

@@ -1,4 +1,4 @@
-"""The process around `dwa serve`: a web server, and a thread that loads."""
+"""Runs `dwa serve`: a web server, and a thread that loads."""
 
 import os
 import socket
@@ -11,7 +11,7 @@ import click
 import uvicorn
 
 from dwa_core.cli.progress import Progress, say
-from dwa_core.console.access import LocalDoor
+from dwa_core.console.access import LocalAuthenticator
 from dwa_core.console.app import create_app
 from dwa_core.errors import InvalidCallError
 from dwa_core.ledger.services import Event, Failed, Observer
@@ -30,7 +30,7 @@ class _Log(Observer):
 
 
 def run_server(folder: Path, environment: str | None, host: str, port: int) -> None:
-    door, watcher = LocalDoor(host, getuser()), Watcher(folder.resolve(), environment, _Log())
+    authenticator, watcher = LocalAuthenticator(host, getuser()), Watcher(folder.resolve(), environment, _Log())
     # A project with problems is served all the same, so that it can be mended in the console.
     with suppress(ProjectError):
         watcher.services()
@@ -39,7 +39,9 @@ def run_server(folder: Path, environment: str | None, host: str, port: int) -> N
     click.echo(f"The console is at http://{name}:{listener.getsockname()[1]}/. Ctrl-C stops after the work in hand.")
     loader = Thread(target=watcher.watch, daemon=True)
     loader.start()
-    config = uvicorn.Config(create_app(watcher, door), log_level="warning", proxy_headers=False, server_header=False)
+    config = uvicorn.Config(
+        create_app(watcher, authenticator), log_level="warning", proxy_headers=False, server_header=False
+    )
     try:
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
@@ -49,6 +51,7 @@ def run_server(folder: Path, environment: str | None, host: str, port: int) -> N
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Return a socket that listens on an address, or refuse with the reason why it cannot."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

@@ -29,7 +29,7 @@ def write_project(example: Path, folder: Path) -> None:
 
 
 def _editor_settings() -> dict[str, object]:
-    """For VS Code, and its YAML extension."""
+    """Return the settings by which VS Code and its YAML extension check a project against the schemas."""
     places = {f"./.schemas/{kind}.json": f"/{kind}/**/*" for kind in FOLDERS} | {"./.schemas/dwa.json": "/dwa"}
     # A JSON file below tests/ is data that a test gives.
     in_yaml = places | {"./.schemas/tests.json": "/tests/**/*"}
@@ -40,7 +40,7 @@ def _editor_settings() -> dict[str, object]:
 
 
 def copy_new(origin: Path, folder: Path) -> None:
-    """Overwrites nothing, and takes no permissions along: an installed package may be read-only."""
+    """Copy the files that a folder lacks. Permissions are not copied, as an installed package may be read-only."""
     for path in sorted(origin.rglob("*")):
         destination = folder / path.relative_to(origin)
         if path.is_file() and not destination.exists():

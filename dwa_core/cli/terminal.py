@@ -21,7 +21,7 @@ _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 
 @dataclass
 class Work:
-    """A meter, and when it was last seen to move."""
+    """A piece of work on display: its meter, and when that was last seen to move."""
 
     meter: Meter
     started: float
@@ -30,6 +30,7 @@ class Work:
     moved: float = 0
 
     def line(self, moment: float) -> str:
+        """Return the line to show: the activity, its rows, the time taken and an estimate of the time left."""
         meter, elapsed = self.meter, moment - self.started
         if (share := self._measured()) > self.share:
             self.share, self.moved = share, elapsed
@@ -58,7 +59,10 @@ def is_terminal(stream: TextIO) -> bool:
 
 
 class LiveLines:
-    """Lines at the foot of standard error. Work that ends within a second gets none. Any thread may add work."""
+    """Keeps a line for each piece of work at the foot of standard error.
+
+    Work that ends within a second gets none. Any thread may add work.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._mutex = clock, threading.RLock()
@@ -81,7 +85,7 @@ class LiveLines:
             raise
         finally:
             with self._mutex:
-                self._work = [each for each in self._work if each is not work]
+                self._work = [other for other in self._work if other is not work]
                 if self._drawn:
                     self.draw()
 
@@ -98,12 +102,12 @@ class LiveLines:
     def draw(self) -> None:
         with self._mutex:
             moment = self._clock()
-            lines = [(each, each.line(moment)) for each in self._work]
-            lines = [(each, line) for each, line in lines if moment - each.started >= _QUIET_SECONDS]
+            lines = [(work, work.line(moment)) for work in self._work]
+            lines = [(work, line) for work, line in lines if moment - work.started >= _QUIET_SECONDS]
             # Work that has no figures of its own gives way to the work within it.
-            innermost = {each.thread: each for each, _ in lines}
+            innermost = {work.thread: work for work, _ in lines}
             self._write(
-                [line for each, line in lines if each.meter.rows or each.share or innermost[each.thread] is each]
+                [line for work, line in lines if work.meter.rows or work.share or innermost[work.thread] is work]
             )
 
     def _tick(self) -> None:

@@ -1,4 +1,4 @@
-"""Values as text for people."""
+"""Formats values as text for a terminal."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -10,20 +10,23 @@ _ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(0x20), *range(0x7F, 
 
 
 def plain(text: str) -> str:
+    """Return a text with its control characters escaped."""
     return text.translate(_ESCAPES)
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "2,000 deliveries"."""
     plural = f"{noun[:-1]}ies" if noun.endswith("y") and noun[-2] not in "aeou" else f"{noun}s"
     return f"{count:,} {noun if count == 1 else plural}"
 
 
 def some(names: Sequence[str], most: int = 3) -> str:
+    """Return the first few names, and how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def table(names: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """Numbers to the right, all else to the left."""
+    """Return rows as aligned columns under a header, with numbers to the right and all else to the left."""
     cells = [[plain(name) for name in names], *([cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     is_number = [any(_is_number(row[index]) for row in rows) for index in range(len(names))]
@@ -45,3 +48,8 @@ def cell(value: object) -> str:
     if value is None or isinstance(value, bool):
         return {None: "NULL", True: "true", False: "false"}[value]
     return format(value, "f") if isinstance(value, Decimal) else plain(str(value))
+
+
+def visible(value: object) -> object:
+    """Return a text in quotes if it would otherwise be mistaken: empty, "NULL", or with spaces around it."""
+    return f'"{value}"' if isinstance(value, str) and (value != value.strip() or value in ("", "NULL")) else value

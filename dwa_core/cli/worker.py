@@ -1,4 +1,4 @@
-"""The process around a worker: its log, its telemetry, and how it stops."""
+"""Runs `dwa worker`, with its log, its telemetry and the signals that stop it."""
 
 import logging
 import os

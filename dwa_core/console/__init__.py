@@ -1,1 +1,1 @@
-"""The HTTP API. Its routes only translate."""
+"""This package serves the console's pages and the HTTP API. Its routes only translate."""

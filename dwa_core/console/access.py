@@ -1,4 +1,4 @@
-"""Who may read and who may change. Pages and their scripts hold no data, so only the API is guarded."""
+"""Decides who may read and who may change. Pages and their scripts hold no data, so only the API is guarded."""
 
 import base64
 import json
@@ -23,10 +23,10 @@ SIGNED_IN = "/signed-in"
 STATIC = "/static/"
 MAX_BODY_BYTES = 2_000_000
 MAX_UPLOAD_BODY_BYTES = 30_000_000
-"""Of the calls that may carry a sample file, in Base64."""
+"""This is the limit for the calls that may carry a sample file, in Base64."""
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SHORTEST_TOKEN = 16
-_QUESTIONS = ("/api/layout", "/api/mapper", "/api/marts/draft")
+_READ_ONLY_POSTS = ("/api/layout", "/api/mapper", "/api/marts/draft")
 """These are posted, but change nothing."""
 _HEADERS = {
     "Content-Security-Policy": (
@@ -46,21 +46,23 @@ class Caller:
     may_edit: bool
 
 
-class RefusedError(Exception):
+class AccessDeniedError(Exception):
     def __init__(self, status: int, reason: str) -> None:
         self.status, self.reason = status, reason
 
 
-class Door(Protocol):
+class Authenticator(Protocol):
+    """Finds out who is calling."""
+
     def way_in(self, request: Request) -> str:
-        """What a page must do to reach the API: `open`, `token`, `key`, `sign-in` or `signed-in`."""
+        """Return what a page must do to reach the API: `open`, `token`, `key`, `sign-in` or `signed-in`."""
 
     def admit(self, request: Request) -> Caller:
-        """Raises RefusedError."""
+        """Return the caller, or raise AccessDeniedError."""
 
 
-class LocalDoor:
-    """Open on the loopback address. Anywhere else, and wherever a token is set, it takes that token."""
+class LocalAuthenticator:
+    """Admits anyone on the loopback address. Anywhere else, and wherever a token is set, it requires that token."""
 
     def __init__(self, address: str, user: str) -> None:
         self._user = user
@@ -80,17 +82,17 @@ class LocalDoor:
         if not self._tokens:
             # Any web page can point a name of its own at this machine.
             if _host_name(request.headers.get("host", "")) not in LOOPBACK:
-                raise RefusedError(403, f"Open the console at localhost, or set {EDITOR_TOKEN}.")
+                raise AccessDeniedError(403, f"Open the console at localhost, or set {EDITOR_TOKEN}.")
             return Caller(self._user, may_edit=True)
         given = request.headers.get("authorization", "").removeprefix("Bearer ").encode()
         for name, token in self._tokens.items():
             if compare_digest(given, token.encode()):
                 return Caller("the console", may_edit=name == EDITOR_TOKEN)
-        raise RefusedError(401, "The token is missing or wrong.")
+        raise AccessDeniedError(401, "The token is missing or wrong.")
 
 
-class KeyDoor:
-    """For the function whose key the Functions host has checked already."""
+class KeyAuthenticator:
+    """Admits all who reach the function whose key the Functions host has checked already."""
 
     def way_in(self, request: Request) -> str:
         return "key"
@@ -99,26 +101,26 @@ class KeyDoor:
         return Caller(_signed_in_as(request) or "the API", may_edit=True)
 
 
-class SignInDoor:
-    """For the function that takes no key: it admits only those to whom Entra has given a role."""
+class SignInAuthenticator:
+    """Admits only those to whom Entra has given a role, for the function that takes no key."""
 
     def way_in(self, request: Request) -> str:
         return "signed-in" if _signed_in_as(request) else "sign-in" if has_sign_in() else "key"
 
     def admit(self, request: Request) -> Caller:
         if not (name := _signed_in_as(request)):
-            raise RefusedError(401, "Sign in, or call /api with a function key.")
+            raise AccessDeniedError(401, "Sign in, or call /api with a function key.")
         roles = _roles(request.headers.get("x-ms-client-principal", ""))
         if roles.isdisjoint((EDITOR_ROLE, READER_ROLE)):
-            raise RefusedError(403, f"{name} has no role here. Ask for {READER_ROLE} or {EDITOR_ROLE}.")
+            raise AccessDeniedError(403, f"{name} has no role here. Ask for {READER_ROLE} or {EDITOR_ROLE}.")
         return Caller(name, may_edit=EDITOR_ROLE in roles)
 
 
 class Guard:
-    """Stands before every route, so that a new one is guarded without asking for it."""
+    """Checks access before every route, so that a new route is guarded without asking for it."""
 
-    def __init__(self, app: ASGIApp, door: Door) -> None:
-        self._app, self._door = app, door
+    def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
+        self._app, self._authenticator = app, authenticator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -138,25 +140,25 @@ class Guard:
         try:
             if is_api:
                 scope["caller"] = self._admit(Request(scope))
-        except RefusedError as refusal:
+        except AccessDeniedError as refusal:
             answer = JSONResponse({"error": refusal.reason, "problems": []}, refusal.status)
         return await answer(scope, receive, send_with_headers)
 
     def _admit(self, request: Request) -> Caller:
-        caller, headers = self._door.admit(request), request.headers
+        caller, headers = self._authenticator.admit(request), request.headers
         origin = headers.get("origin")
         is_foreign = origin is not None and origin.partition("://")[2] != headers.get("host")
         # A browser knows best, also behind a proxy that changes Host. Older ones only send Origin.
         if headers.get("sec-fetch-site", "cross-site" if is_foreign else "none") not in ("same-origin", "none"):
-            raise RefusedError(403, "The request comes from another site. Use the console's own pages.")
+            raise AccessDeniedError(403, "The request comes from another site. Use the console's own pages.")
         if request.method in ("GET", "HEAD"):
             return caller
-        if not caller.may_edit and request.scope["path"] not in _QUESTIONS:
-            raise RefusedError(403, "You may read but not change. Ask for an editor's access.")
+        if not caller.may_edit and request.scope["path"] not in _READ_ONLY_POSTS:
+            raise AccessDeniedError(403, "You may read but not change. Ask for an editor's access.")
         length = headers.get("content-length", "" if "transfer-encoding" in headers else "0")
         most = MAX_UPLOAD_BODY_BYTES if request.scope["path"].startswith("/api/samples/") else MAX_BODY_BYTES
         if not length.isdecimal() or int(length[:12]) > most:
-            raise RefusedError(413, f"Send at most {most:,} bytes, with a Content-Length.")
+            raise AccessDeniedError(413, f"Send at most {most:,} bytes, with a Content-Length.")
         return caller
 
 
@@ -173,13 +175,13 @@ def _host_name(host: str) -> str | None:
 
 
 def _signed_in_as(request: Request) -> str | None:
-    """Anyone can send these headers, unless the platform's sign-in is on and replaces them."""
+    """Return the signed-in user's name. Anyone could send this header, so it counts only if sign-in is on."""
     return request.headers.get("x-ms-client-principal-name") if has_sign_in() else None
 
 
 def _roles(header: str) -> set[str]:
     try:
         principal = json.loads(base64.b64decode(header))
-        return {each["val"] for each in principal["claims"] if each["typ"] in ("roles", principal.get("role_typ"))}
+        return {claim["val"] for claim in principal["claims"] if claim["typ"] in ("roles", principal.get("role_typ"))}
     except (ValueError, KeyError, TypeError):
         return set()

@@ -1,4 +1,4 @@
-"""The routes under /api that do what the commands do."""
+"""Declares the routes under /api that do what the commands do."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
@@ -40,6 +40,8 @@ ContentId = Annotated[int, Field(ge=1, lt=2**63)]
 
 
 class Backend(Protocol):
+    """What the API needs from the process that serves it: `dwa serve`, or the function app."""
+
     @property
     def environment(self) -> str | None: ...
 
@@ -47,31 +49,31 @@ class Backend(Protocol):
     def store(self) -> Store: ...
 
     def activity(self) -> str | None:
-        """Changes whenever the warehouse may have. Asking costs the warehouse nothing."""
+        """Return a text that changes whenever the warehouse may have. Asking costs the warehouse nothing."""
 
     def services(self) -> Services: ...
 
     def wake(self, sources: Collection[str]) -> None:
-        """Has the project deployed and these sources loaded, without waiting for that."""
+        """Have the project deployed and these sources loaded, without waiting for that."""
 
     def path_mask(self) -> PathMask | None:
-        """Return that of the project that was read last, without reading it again."""
+        """Return the path mask of the project that was read last, without reading it again."""
 
     def outage(self) -> str | None: ...
 
     def working(self, name: str) -> AbstractContextManager[Services]:
-        """For a call that changes the ledger. The messages that it sends are handled after the response."""
+        """Yield the services for a call that changes the ledger. Its messages are handled after the response."""
 
 
-class Files(BaseModel):
+class DecisionRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", alias_generator=to_camel)
     paths: Annotated[list[str], Field(min_length=1, max_length=1000)]
     at: str | None = None
     content: ContentId | None = None
     source: str | None = None
-    """Where several sources read one path."""
+    """This chooses one source, where several read a path."""
     revision: str | None = None
-    """That of a dry run. The decision is refused with 409 if its files have changed since."""
+    """With the revision of a dry run, the decision is refused with 409 if its files have changed since."""
     dry_run: bool = False
 
 
@@ -87,7 +89,7 @@ def operating_routes(backend: Backend) -> APIRouter:
 
     @api.get("/health")
     def health() -> Json:
-        """Whether the project can be read, and the last look at the ledger succeeded. This wakes no warehouse."""
+        """Say whether the project can be read, and the last look at the ledger succeeded. It wakes no warehouse."""
         environment, error = backend.services().project.environment, backend.outage()
         report = {
             "status": "failed" if error else "ok",
@@ -99,7 +101,7 @@ def operating_routes(backend: Backend) -> APIRouter:
 
     @api.get("/status")
     def status(name: str | None = None, files: bool = True) -> Json:
-        """What is loaded, held and waiting; or only the state of one name. `files=false` spares listing storage."""
+        """Show what is loaded, held and waiting, or the state of one name. `files=false` skips listing storage."""
         services = backend.services()
         if name is None:
             return Json(read_status(services, Listing(services.files.list() if files else []), counts_new_files=files))
@@ -108,48 +110,48 @@ def operating_routes(backend: Backend) -> APIRouter:
 
     @api.get("/runs")
     def runs(group: str | None = None, limit: Limit = 100, offset: Offset = 0) -> Json:
-        """One row per load and object, newest first."""
+        """List the loads, one row for each object, newest first."""
         return Json(runs_with_paths(backend.services(), group, limit, offset))
 
     @api.get("/deliveries")
     def deliveries(
         source: str | None = None, status: str | None = None, limit: Limit = 100, offset: Offset = 0
     ) -> Json:
-        """Newest first."""
+        """List the deliveries, newest first."""
         return Json(newest(backend.services(), Delivery, limit, offset, source=source, status=status))
 
     @api.get("/task-runs")
     def task_runs(name: str | None = None, limit: Limit = 100, offset: Offset = 0) -> Json:
-        """Newest first, with their output."""
+        """List the runs of tasks with their output, newest first."""
         return Json(newest(backend.services(), TaskRun, limit, offset, name=name))
 
     @api.get("/check-results")
     def check_results(name: str | None = None, limit: Limit = 100, offset: Offset = 0) -> Json:
-        """Newest first."""
+        """List the results of checks, newest first."""
         return Json(newest(backend.services(), CheckResult, limit, offset, name=name))
 
     @api.post("/check")
     def check(name: str | None = None) -> Json:
-        """Runs one check, or all, now. For a long one, `rerun` does not wait."""
+        """Run one check, or all, now. For a long one use `rerun`, which does not wait."""
         with backend.working("check") as services:
             return Json({"checks": list(run_checks_now(services, name))})
 
     @api.post("/rerun/{name:path}", status_code=202)
     def rerun(name: str) -> Json:
-        """Runs a group, source or follow-up again. The status URL says `current` once that is done."""
+        """Run a group, source or follow-up again. The status URL says `current` once that is done."""
         with backend.working("rerun") as services:
             handlers.rerun(services, name)
-        return _accepted({}, f"/api/status?{urlencode({'name': name})}")
+        return accepted({}, f"/api/status?{urlencode({'name': name})}")
 
     @api.get("/validate")
     def validate() -> Json:
-        """400 with the problems, if the stored project has any."""
+        """Validate the stored project. If it has problems, the answer is 400 and lists them."""
         backend.services()
         return Json({"problems": []})
 
     @api.get("/plan")
     def show_plan() -> Json:
-        """What a deploy would change, and the revision of the project that it is about."""
+        """Show what a deploy would change, and the revision of the project that it is about."""
         services = backend.services()
         try:
             changes = plan(services)
@@ -165,7 +167,7 @@ def operating_routes(backend: Backend) -> APIRouter:
         discard: Annotated[list[str] | None, Query()] = None,
         revision: str | None = None,
     ) -> Json:
-        """Additions are deployed before the answer. A rebuild, and filling additions in, follow it.
+        """Deploy the project. Additions are made before the answer; filling them in, and a rebuild, follow it.
 
         With the `revision` of a plan, it is refused with 409 if the project has changed since.
         """
@@ -180,19 +182,19 @@ def operating_routes(backend: Backend) -> APIRouter:
             handlers.resume(services, retries_all=False)
             for name in services.project.sources:
                 services.send(Arrival(source=name))
-        return _accepted({}, "/api/status")
+        return accepted({}, "/api/status")
 
     @api.post("/retract", status_code=202)
-    def retract(request: Request, files: Files) -> Json:
-        """Takes files back, as if they had never come."""
+    def retract(request: Request, files: DecisionRequest) -> Json:
+        """Take files back, as if they had never come."""
         return decision(request, "retracted", files)
 
     @api.post("/approve", status_code=202)
-    def approve(request: Request, files: Files) -> Json:
-        """Accepts held or retracted files."""
+    def approve(request: Request, files: DecisionRequest) -> Json:
+        """Accept held or retracted files."""
         return decision(request, "approved", files)
 
-    def decision(request: Request, verdict: Verdict, files: Files) -> Json:
+    def decision(request: Request, verdict: Verdict, files: DecisionRequest) -> Json:
         with backend.working(verdict) as services:
             decided = decide(
                 services,
@@ -208,21 +210,22 @@ def operating_routes(backend: Backend) -> APIRouter:
         return (
             Json(decided)
             if files.dry_run
-            else _accepted({verdict: decided.paths, "notes": decided.notes}, "/api/status")
+            else accepted({verdict: decided.paths, "notes": decided.notes}, "/api/status")
         )
 
     @api.get("/why")
     def timeline(name: Annotated[str, Query(alias="object")], key: Annotated[list[str], Query()]) -> Json:
-        """A key's versions, with where each value came from. Repeat `key` for each part."""
+        """Show a key's versions, with where each value came from. Repeat `key` for each part."""
         return Json(why(backend.services(), name, key))
 
     @api.get("/lineage")
     def edges(name: str | None = None, kind: Kind | None = None) -> Json:
-        """Which fields each column comes from. `kind` says which of several things of that name is meant."""
+        """Show which fields each column comes from. `kind` says which of several things of that name is meant."""
         return Json({"edges": lineage(backend.services().project, name, kind)})
 
     return api
 
 
-def _accepted(body: dict[str, object], url: str) -> Json:
+def accepted(body: dict[str, object], url: str) -> Json:
+    """Return 202, with the URL at which to follow the work."""
     return Json({**body, "statusUrl": url}, 202, {"Location": url})

@@ -1,4 +1,4 @@
-"""The console and its API as one web application."""
+"""Assembles the console's pages and its API into one web application."""
 
 import re
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from dwa_core import __version__
 from dwa_core.authoring.editing import Editor
 from dwa_core.authoring.protection import ProtectedError
-from dwa_core.authoring.snapshot import discreet
-from dwa_core.console.access import STATIC, Door, Guard
+from dwa_core.authoring.snapshot import without_secrets
+from dwa_core.console.access import STATIC, Authenticator, Guard
 from dwa_core.console.api import Backend, Json, operating_routes
 from dwa_core.console.design_api import design_routes
 from dwa_core.console.erasure_api import erasure_routes
@@ -40,7 +40,7 @@ PAGES = {
     "/qpi": ("checks", "QPI checks"),
     "/settings": ("settings", "Settings"),
 }
-"""By path: the name of each page's script and icon, and its title."""
+"""This gives, for each path, the name of the page's script and icon, and its title."""
 _HERE = Path(__file__).parent
 _IMPORT = re.compile(r'from "(\.[^"]+)";$', re.MULTILINE)
 _STATUSES = {
@@ -55,7 +55,7 @@ _STATUSES = {
 }
 
 
-def create_app(backend: Backend, door: Door) -> FastAPI:
+def create_app(backend: Backend, authenticator: Authenticator) -> FastAPI:
     # The stock documentation pages load scripts from a CDN, so only the schema is served.
     app = FastAPI(
         title="DWA",
@@ -67,7 +67,7 @@ def create_app(backend: Backend, door: Door) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
     app.add_middleware(MaskedPaths, mask=backend.path_mask)
-    app.add_middleware(Guard, door=door)
+    app.add_middleware(Guard, authenticator=authenticator)
     editor = Editor(backend.store, backend.environment, backend.wake)
     for routes in (
         operating_routes(backend),
@@ -87,7 +87,9 @@ def create_app(backend: Backend, door: Door) -> FastAPI:
         template = templates.get_template(
             "page.html", globals={"pages": PAGES, "static": static, "version": __version__, "modules": _modules}
         )
-        return lambda request: HTMLResponse(template.render(page=name, title=title, way_in=door.way_in(request)))
+        return lambda request: HTMLResponse(
+            template.render(page=name, title=title, way_in=authenticator.way_in(request))
+        )
 
     for path, (name, title) in PAGES.items():
         app.add_route(path, page(name, title), include_in_schema=False)
@@ -95,7 +97,7 @@ def create_app(backend: Backend, door: Door) -> FastAPI:
     @app.exception_handler(DwaError)
     def refuse(_: Request, error: DwaError) -> Json:
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-        problems = list(map(discreet, error.problems)) if isinstance(error, ProjectError) else []
+        problems = list(map(without_secrets, error.problems)) if isinstance(error, ProjectError) else []
         body = {"error": "\n".join(map(str, problems)) or str(error), "problems": problems}
         return Json(body, status, {"Retry-After": "5"} if status == 503 else {})
 
@@ -113,11 +115,11 @@ def _modules(page: str) -> list[str]:
     root = (_HERE / "static").resolve()
     found = [root / "js" / f"{page}.js"]
     for path in found:
-        imported = ((path.parent / each).resolve() for each in _IMPORT.findall(path.read_text(encoding="utf-8")))
-        found += [each for each in dict.fromkeys(imported) if each not in found]
-    return [each.relative_to(root).as_posix() for each in found]
+        imported = ((path.parent / name).resolve() for name in _IMPORT.findall(path.read_text(encoding="utf-8")))
+        found += [module for module in dict.fromkeys(imported) if module not in found]
+    return [module.relative_to(root).as_posix() for module in found]
 
 
 def _digest(folder: Path) -> str:
-    """Part of each script's address, so that a browser may keep it for ever."""
+    """Return a digest of the static files. It is part of their addresses, so a browser may keep them for ever."""
     return sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.*")))).hexdigest()[:12]

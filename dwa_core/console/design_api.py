@@ -1,4 +1,4 @@
-"""The routes under /api that draft sources, objects and marts, and try them before they are saved."""
+"""Declares the routes under /api that draft sources, objects and marts, and try them before they are saved."""
 
 from typing import Annotated
 
@@ -7,9 +7,9 @@ from pydantic import Base64Bytes, Field
 
 from dwa_core.authoring.editing import Editor
 from dwa_core.authoring.proposals import propose_objects, propose_sources
-from dwa_core.authoring.samples import Landed, Upload, land, uploaded
+from dwa_core.authoring.samples import LandedFiles, Upload, land, uploaded
 from dwa_core.authoring.source_previews import preview_source
-from dwa_core.authoring.stars import describe_mart, rays_of, shape_of
+from dwa_core.authoring.stars import describe_mart, dimension_options, shape_of
 from dwa_core.console.api import Backend, Json
 from dwa_core.console.project_api import Body, Values
 from dwa_core.errors import UnknownNameError
@@ -27,30 +27,30 @@ class UploadedFile(Body):
         return Upload(self.name, self.content)
 
 
-class Inference(Body):
+class SourceRequest(Body):
     sample: UploadedFile | str
-    """A file, a landed path, or the pattern of some that no source reads."""
+    """This is a file, a landed path, or the pattern of some files that no source reads."""
     format: Values = Field(default_factory=dict)
-    """The keys of `format` that are known."""
+    """These keys of `format` are known already."""
 
 
-class Tried(Body):
+class UnsavedItem(Body):
     values: Values
     name: str | None = None
-    """The one that it is saved under."""
+    """This is the name that the item is saved under, if it is."""
 
 
-class TriedSource(Tried):
+class UnsavedSource(UnsavedItem):
     sample: UploadedFile | str | None = None
-    """A file, or a landed path. By default, the newest that the source matches."""
+    """This is a file or a landed path. By default it is the newest file that the source matches."""
 
 
-class Delivered(Body):
+class LandingRequest(Body):
     source: str
     file: UploadedFile
 
 
-class Modelling(Body):
+class ObjectsRequest(Body):
     source: str
     object: Annotated[str, Field(max_length=200)] | None = None
     key: list[str] | None = None
@@ -61,60 +61,60 @@ def design_routes(backend: Backend, editor: Editor) -> APIRouter:
 
     @api.get("/samples")
     def samples() -> Json:
-        """The kinds of landed file that no source reads."""
+        """List the kinds of landed file that no source reads."""
         services = backend.services()
         unread = [
             {
-                "pattern": each.pattern,
-                "newest": each.pattern if each.is_delta else each.paths[0],
-                "count": len(each.paths),
+                "pattern": dataset.pattern,
+                "newest": dataset.pattern if dataset.is_delta else dataset.paths[0],
+                "count": len(dataset.paths),
             }
-            for each in Landed(services.project, services.files).unread()
+            for dataset in LandedFiles(services.project, services.files).unread()
         ]
         return Json(unread)
 
     @api.post("/samples/source")
-    def infer(asked: Inference) -> Json:
-        """The source that `dwa infer` would draft. Nothing is saved."""
+    def infer(asked: SourceRequest) -> Json:
+        """Propose the source that `dwa infer` would draft. Nothing is saved."""
         services, given = backend.services(), asked.sample
-        landed = Landed(services.project, services.files)
+        landed = LandedFiles(services.project, services.files)
         with landed.sample_like(given) if isinstance(given, str) else uploaded(given.upload) as sample:
             return Json(propose_sources(services.project, sample, asked.format))
 
     @api.post("/samples/preview")
-    def preview(tried: TriedSource) -> Json:
-        """What a source, which need not be saved, makes of a file. Sensitive values are masked."""
+    def preview(tried: UnsavedSource) -> Json:
+        """Show what a source, which need not be saved, makes of a file. Sensitive values are masked."""
         services = backend.services()
         sample = tried.sample.upload if isinstance(tried.sample, UploadedFile) else tried.sample
         return Json(preview_source(services.project, services.files, tried.values, tried.name, sample))
 
     @api.post("/samples/objects")
-    def objects(asked: Modelling) -> Json:
-        """The objects and the group that `dwa infer` would draft for a saved source. Nothing is saved."""
+    def objects(asked: ObjectsRequest) -> Json:
+        """Propose the objects and the group that `dwa infer` would draft for a saved source. Nothing is saved."""
         services = backend.services()
         published, name = _source(services.project, asked.source), (asked.object or "").strip() or None
         return Json(propose_objects(services.project, services.files, published, name, asked.key))
 
     @api.post("/samples/land", status_code=201)
-    def deliver(delivered: Delivered) -> Json:
-        """Puts a file where its source reads it, if that is a local folder. It never replaces one."""
+    def deliver(delivered: LandingRequest) -> Json:
+        """Put a file where its source reads it, if that is a local folder. It never replaces one."""
         project = backend.services().project
         return Json({"path": land(project, _source(project, delivered.source).source, delivered.file.upload)}, 201)
 
     @api.get("/marts")
     def marts() -> Json:
-        """Each mart's columns, with the dimensions that they refer to."""
+        """List each mart's columns, with the dimensions that they refer to."""
         return Json(list(map(shape_of, editor.snapshot().project.marts.values())))
 
     @api.post("/marts/draft")
-    def mart(tried: Tried) -> Json:
-        """What a mart comes to, and what it could name. It need not be saved."""
+    def mart(tried: UnsavedItem) -> Json:
+        """Show a mart's columns, and the attributes that it could name. It need not be saved."""
         return Json(describe_mart(editor.snapshot().project, tried.values, tried.name))
 
     @api.get("/marts/rays")
-    def rays(name: str) -> Json:
-        """The dimensions that a fact on this object could have."""
-        return Json(rays_of(editor.snapshot().project, name))
+    def dimensions(name: str) -> Json:
+        """List the dimensions that a fact on this object could have."""
+        return Json(dimension_options(editor.snapshot().project, name))
 
     return api
 

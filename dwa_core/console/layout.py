@@ -29,21 +29,24 @@ class Box(BaseModel):
 class Diagram(BaseModel):
     boxes: Annotated[list[Box], Field(max_length=MOST_BOXES)]
     lines: Annotated[list[tuple[int, int]], Field(max_length=MOST_LINES)]
-    """From and to, as positions among the boxes."""
+    """Each line goes from one box to another, given by their positions in `boxes`."""
     gap: Size = 72
-    """Between layers."""
+    """This is the space between layers."""
 
 
 @dataclass
 class Layout:
+    """Where a diagram's boxes, lines and frames are to be drawn."""
+
     width: float = 0
     height: float = 0
     corners: dict[int, Point] = field(default_factory=dict)
     bends: dict[str, list[Point]] = field(default_factory=dict)
-    """By `from-to`: where a line passes the layers in between."""
+    """This gives, for each line as `from-to`, the points at which it passes the layers in between."""
     frames: list[tuple[str, float, float, float, float]] = field(default_factory=list)
 
     def include(self, part: "Layout", x: float, y: float) -> None:
+        """Add another layout to this one, with its corner at a point."""
         self.corners |= {box: (left + x, top + y) for box, (left, top) in part.corners.items()}
         self.bends |= {line: [(left + x, top + y) for left, top in points] for line, points in part.bends.items()}
         self.frames += [(name, left + x, top + y, width, height) for name, left, top, width, height in part.frames]
@@ -55,19 +58,20 @@ def lay_out(diagram: Diagram) -> Layout:
     for number, box in enumerate(diagram.boxes):
         areas.setdefault(box.area, set()).add(number)
     parts = []
-    for name, own in sorted(areas.items()):
-        lines = sorted({(start, end) for start, end in diagram.lines if start != end and {start, end} <= own})
-        part = _packed(list(_components(diagram, own, lines)))
+    for name, members in sorted(areas.items()):
+        lines = sorted({(start, end) for start, end in diagram.lines if start != end and {start, end} <= members})
+        part = _packed(list(_components(diagram, members, lines)))
         parts.append(_framed(name, part) if len(areas) > 1 else part)
     return _packed(parts)
 
 
-def _components(diagram: Diagram, own: set[int], lines: list[tuple[int, int]]) -> Iterator[Layout]:
+def _components(diagram: Diagram, members: set[int], lines: list[tuple[int, int]]) -> Iterator[Layout]:
+    """Yield a layout for each connected part of an area."""
     boxes, joined = diagram.boxes, sorted({end for line in lines for end in line})
     numbers = {box: number for number, box in enumerate(joined)}
 
     def named(number: int | str) -> int:
-        """Numbers beyond the boxes' own are bends, which are given negative ones here."""
+        """Return the box that the library's number stands for, or a negative number for a bend."""
         return joined[int(number)] if int(number) < len(joined) else -int(number)
 
     if lines:
@@ -82,16 +86,19 @@ def _components(diagram: Diagram, own: set[int], lines: list[tuple[int, int]]) -
         ):
             places = {named(number): place for number, place in positions}
             yield _layered(diagram, places, [(named(start), named(end)) for start, end in steps or []])
-    for box in sorted(own - set(joined)):
+    for box in sorted(members - set(joined)):
         yield Layout(boxes[box].width, boxes[box].height, {box: (0, 0)})
 
 
 def _layered(diagram: Diagram, places: dict[int, Point], steps: list[tuple[int, int]]) -> Layout:
-    """The library places points. Boxes differ in size, so each is moved down until it clears the one above."""
+    """Lay boxes out at the points that the library gave.
+
+    They differ in size, so each moves down to clear the one above.
+    """
     boxes = diagram.boxes
     pitch = (median(boxes[box].height for box in places if box >= 0) + _DOWN) / _UNIT
     layers: dict[float, list[int]] = {}
-    for box in sorted(places, key=lambda each: (-places[each][1], places[each][0])):
+    for box in sorted(places, key=lambda box: (-places[box][1], places[box][0])):
         layers.setdefault(places[box][1], []).append(box)
     whole, crossings, x = Layout(), {}, 0.0
     for layer in layers.values():
@@ -126,11 +133,11 @@ def _framed(name: str, part: Layout) -> Layout:
 
 
 def _packed(parts: list[Layout]) -> Layout:
-    """In rows, the tallest first, to about the shape of a screen."""
+    """Arrange layouts in rows, the tallest first, to about the shape of a screen."""
     area = sum((part.width + _APART) * (part.height + _APART) for part in parts)
     limit = max([sqrt(area * _SCREEN_SHAPE), *(part.width for part in parts)])
     whole, x, y = Layout(), 0.0, 0.0
-    for part in sorted(parts, key=lambda each: (-each.height, min(each.corners, default=0))):
+    for part in sorted(parts, key=lambda part: (-part.height, min(part.corners, default=0))):
         if x and x + part.width > limit:
             x, y = 0, whole.height + _APART
         whole.include(part, x, y)

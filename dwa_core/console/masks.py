@@ -30,7 +30,7 @@ class MaskedPaths:
                 return await send(message)
             held.append(message)
             if message["type"] == "http.response.body" and not message.get("more_body"):
-                text = b"".join(each["body"] for each in held[1:]).decode(errors="surrogateescape")
+                text = b"".join(piece["body"] for piece in held[1:]).decode(errors="surrogateescape")
                 body = (mask(text) if mask else text).encode(errors="surrogateescape")
                 MutableHeaders(scope=held[0])["Content-Length"] = str(len(body))
                 await send(held[0])

@@ -1,4 +1,7 @@
-"""The routes under /api that read and change the project. They work while it has problems, and need no warehouse."""
+"""Declares the routes under /api that read and change the project, even while it has problems.
+
+They work while it has problems, and need no warehouse.
+"""
 
 import json
 from typing import Annotated, Any, Literal, get_args
@@ -10,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, JsonValue
 from dwa_core.authoring.dependents import dependents_of
 from dwa_core.authoring.editing import Editor
 from dwa_core.authoring.mapper import describe_group
-from dwa_core.authoring.protection import concealed, protection_of
+from dwa_core.authoring.protection import protection_of, with_secrets_masked
 from dwa_core.authoring.snapshot import Item
 from dwa_core.console.access import caller
 from dwa_core.console.api import Backend, Json
@@ -43,10 +46,10 @@ class ItemEdit(Body):
     values: Values | None
     renames: dict[str, str] = {}
     unmap: bool = False
-    """The mappings to what an object loses are removed with it."""
+    """If true, the mappings to what an object loses are removed with it."""
     force: bool = False
     tentative: bool = False
-    """Problems are to be expected, so they are an answer and not an error. Nothing is saved then either."""
+    """If true, problems are an answer and not an error. Nothing is saved then either."""
 
 
 class NewItem(Body):
@@ -76,7 +79,7 @@ def project_routes(backend: Backend, editor: Editor) -> APIRouter:
 
     @api.get("/pulse")
     def pulse(request: Request) -> Json:
-        """What an open page asks for again and again. This wakes no warehouse."""
+        """Tell an open page who is signed in, and whether anything has changed. This wakes no warehouse."""
         snapshot, who = editor.snapshot(), caller(request)
         return Json(
             {
@@ -93,12 +96,15 @@ def project_routes(backend: Backend, editor: Editor) -> APIRouter:
 
     @api.get("/project/{kind}")
     def items(kind: str) -> Response:
-        """The sources, models, mappings, marts, tasks, checks or settings, as they are written."""
+        """List the sources, models, mappings, marts, tasks, checks or settings, as they are written."""
         return JSONResponse([_shown(kind, item) for item in editor.snapshot().items(kind)])
 
     @api.put("/project/{kind}")
     def save(kind: str, edit: ItemEdit) -> Response:
-        """Adds, replaces or deletes one item. 400 if the project would get problems, 409 if the item has changed."""
+        """Add, replace or delete one item.
+
+        It gives 400 if the project would get problems, and 409 if the item has changed.
+        """
         try:
             saved = editor.save(
                 kind, edit.name, edit.revision, edit.values, renames=edit.renames, unmap=edit.unmap, force=edit.force
@@ -111,47 +117,50 @@ def project_routes(backend: Backend, editor: Editor) -> APIRouter:
 
     @api.post("/project", status_code=201)
     def add(new: NewItems) -> Json:
-        """Adds items that belong together, such as an object and its group: all of them, or none."""
-        editor.add((each.kind, each.values) for each in new.items)
+        """Add items that belong together, such as an object and its group: all of them, or none."""
+        editor.add((item.kind, item.values) for item in new.items)
         return Json({}, 201)
 
     @api.get("/text")
     def text(path: str) -> Json:
-        """One file of the project, unless it may hold secrets."""
+        """Show one file of the project, unless it may hold secrets."""
         content, revision = editor.text(path)
         return Json({"text": content, "revision": revision})
 
     @api.put("/text")
     def save_text(edit: TextEdit) -> Json:
+        """Replace one file's text. It gives 409 if the file has changed since its revision was read."""
         return Json({"revision": editor.save_text(edit.path, edit.revision, edit.text, force=edit.force)})
 
     @api.get("/dependents")
     def dependents(kind: str, name: str) -> Json:
-        """What needs an item, and so stands in the way of deleting it."""
+        """List what needs an item, and so stands in the way of deleting it."""
         return Json(dependents_of(editor.snapshot(), kind, name))
 
     @api.get("/catalog")
     def catalog() -> Response:
-        """By layer and table: the columns that a check can name. It is empty while the project has problems."""
+        """List the columns that a check can name, by layer and table. It is empty while the project has problems."""
         snapshot = editor.snapshot()
         layers = {} if snapshot.problems else snapshot.catalog.layers
-        return JSONResponse({layer: {name: list(own[name].columns) for name in own} for layer, own in layers.items()})
+        return JSONResponse(
+            {layer: {name: list(tables[name].columns) for name in tables} for layer, tables in layers.items()}
+        )
 
     @api.post("/mapper")
     def mapper(draft: GroupDraft) -> Json:
-        """What a group connects, lacks and could map. It need not be saved."""
+        """Show what a group connects, lacks and could map. It need not be saved."""
         return Json(describe_group(editor.snapshot(), draft.values, draft.objects))
 
     @api.get("/configurations")
     def configurations() -> Json:
-        """What is built in, and the technical columns that each mart ends up with."""
+        """Show the built-in configurations, and the technical columns that each mart ends up with."""
         snapshot = editor.snapshot()
         marts = {} if snapshot.problems else technical_columns(snapshot.project)
         return Json({"builtIn": built_in(), "fields": FIELDS, "modes": get_args(Mode), "marts": marts})
 
     @api.get("/sql")
     def sql(name: str, dialect: str | None = None) -> Json:
-        """The DDL and the loads of one object."""
+        """Show the DDL and the loads of one object."""
         return Json(object_sql(editor.snapshot().project, name, dialect))
 
     return api
@@ -160,5 +169,5 @@ def project_routes(backend: Backend, editor: Editor) -> APIRouter:
 def _shown(kind: str, item: Item) -> dict[str, Any]:
     shown = {"name": item.name, "file": item.file, "revision": item.revision, "values": item.values}
     if kind == "tasks":
-        return shown | {"values": concealed(item.values), "protection": protection_of(item.values)}
+        return shown | {"values": with_secrets_masked(item.values), "protection": protection_of(item.values)}
     return shown

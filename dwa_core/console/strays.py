@@ -29,16 +29,17 @@ class StrayWatch:
         return self._stamp
 
     def _look(self) -> None:
-        started, least = time.monotonic(), 0.0
+        started, least_pause = time.monotonic(), 0.0
         try:
             # A broken project and storage that is away are reported by those who depend on them.
             with suppress(DwaError, OSError):
                 services = self._services()
-                started, least = time.monotonic(), _CLOUD_PAUSE if services.project.settings.published.scheme else 0
-                sources = [each.source for each in services.project.sources.values()]
+                started = time.monotonic()
+                least_pause = _CLOUD_PAUSE if services.project.settings.published.scheme else 0
+                sources = [published.source for published in services.project.sources.values()]
                 strays = Listing(services.files.list()).strays(sources)
-                paths = [services.project.path_mask(each.path) for each in strays]
+                paths = [services.project.path_mask(stray.path) for stray in strays]
                 self._stamp = sha256(repr(paths).encode()).hexdigest()[:12] if paths else ""
         finally:
-            self._due = time.monotonic() + max(least, _PAUSE_PER_SECOND * (time.monotonic() - started))
+            self._due = time.monotonic() + max(least_pause, _PAUSE_PER_SECOND * (time.monotonic() - started))
             self._listing.release()

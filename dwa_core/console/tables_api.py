@@ -1,4 +1,4 @@
-"""The routes under /api that show the rows of the warehouse's tables."""
+"""Declares the routes under /api that show the rows of the warehouse's tables."""
 
 from fastapi import APIRouter
 
@@ -11,7 +11,7 @@ def table_routes(backend: Backend) -> APIRouter:
 
     @api.get("/tables")
     def tables() -> Json:
-        """The tables and views of Published, the ensemble, core and the marts."""
+        """List the tables and views of Published, the ensemble, core and the marts."""
         return Json(list_tables(backend.services()))
 
     @api.get("/rows")
@@ -24,7 +24,10 @@ def table_routes(backend: Backend) -> APIRouter:
         sort: str | None = None,
         descending: bool = False,
     ) -> Json:
-        """A page of one table, with sensitive values masked. With `column`, only the rows that have `value` there."""
+        """Show a page of one table, with sensitive values masked.
+
+        With `column`, only rows that have `value` there are shown.
+        """
         return Json(table_rows(backend.services(), table, RowSelection(limit, offset, column, value, sort, descending)))
 
     return api

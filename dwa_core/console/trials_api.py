@@ -1,4 +1,4 @@
-"""The routes under /api that try the project out in a scratch warehouse. The real one is only read."""
+"""Declares the routes under /api that try the project out in a scratch warehouse. The real one is only read."""
 
 from fastapi import APIRouter
 
@@ -10,17 +10,17 @@ def trial_routes(backend: Backend) -> APIRouter:
 
     @api.get("/tests")
     def tests() -> Json:
-        """Those in the project's folder. An app in Azure has none, as `tests/` is not pushed."""
+        """List the tests in the project's folder. An app in Azure has none, as `tests/` is not pushed."""
         from dwa_core.trials.cases import read_tests
 
         found = read_tests(backend.services().project.folder)
         return Json(
-            [{"name": each.item.name, "description": each.item.description, "place": str(each.place)} for each in found]
+            [{"name": case.item.name, "description": case.item.description, "place": str(case.place)} for case in found]
         )
 
     @api.post("/test")
     def test(name: str | None = None) -> Json:
-        """Runs one test, or all, and gives the rows that differ."""
+        """Run one test, or all, and show the rows that differ."""
         from dwa_core.trials.testing import Suite
 
         project = backend.services().project
@@ -28,7 +28,7 @@ def trial_routes(backend: Backend) -> APIRouter:
 
     @api.post("/plan/data")
     def data() -> Json:
-        """The values that a deploy would alter, with masked samples. It rebuilds a copy, so it takes as long."""
+        """Count the values that a deploy would alter, with masked samples. It rebuilds a copy, so it takes as long."""
         from dwa_core.trials.data_plan import plan_data
 
         return Json(plan_data(backend.services()))

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 
 from dwa_core.console.layout import MOST_BOXES, MOST_LINES, Box, Diagram, Layout, lay_out
 from dwa_core.docsite.entries import Entry
@@ -17,22 +16,24 @@ Line = tuple[str, str]
 
 @dataclass(frozen=True)
 class Drawing:
+    """A diagram of some entries, laid out."""
+
     ids: list[str]
     layout: Layout
     width: int
-    """Of each box."""
+    """This is the width of each box."""
     rows: int = 0
-    """The most columns that a box shows."""
+    """A box shows at most this many columns."""
     left_out: int = 0
 
 
 def drawings_of(entries: Sequence[Entry], flows: Iterable[Line]) -> dict[str, Drawing]:
     """Return `model` and `lineage` for the whole project, and both for each entry, as `model:<id>`."""
-    by_id = {each.id: each for each in entries if each.kind != "check"}
-    relations = _Graph((each.id, own.to) for each in entries for own in each.relations)
+    by_id = {entry.id: entry for entry in entries if entry.kind != "check"}
+    relations = _Graph((entry.id, relation.to) for entry in entries for relation in entry.relations)
     lineage, drawer = _Graph(flows), _Drawer(by_id)
     found = {
-        "model": drawer.entities([name for name, each in by_id.items() if each.kind == "object"], relations),
+        "model": drawer.entities([name for name, entry in by_id.items() if entry.kind == "object"], relations),
         "lineage": drawer.tiles(list(by_id), lineage),
     }
     for name in by_id:
@@ -40,7 +41,7 @@ def drawings_of(entries: Sequence[Entry], flows: Iterable[Line]) -> dict[str, Dr
             found[f"model:{name}"] = drawer.entities(near[:_MOST_NEIGHBOURS], relations, len(near))
         if (near := lineage.around(name))[1:]:
             found[f"lineage:{name}"] = drawer.tiles(near[:_MOST_NEIGHBOURS], lineage, len(near))
-    return {name: each for name, each in found.items() if each and each.ids}
+    return {name: drawing for name, drawing in found.items() if drawing and drawing.ids}
 
 
 class _Graph:
@@ -62,9 +63,9 @@ class _Graph:
         distances = {name: 0}
         for onward in (self.before, self.after):
             reached = [name]
-            for each in reached:
-                new = [other for other in onward(each) if other not in distances]
-                distances |= dict.fromkeys(new, distances[each] + 1)
+            for current in reached:
+                new = [other for other in onward(current) if other not in distances]
+                distances |= dict.fromkeys(new, distances[current] + 1)
                 reached += new
         return sorted(distances, key=distances.__getitem__)
 
@@ -87,7 +88,7 @@ class _Drawer:
         rows, boxes = _MOST_ROWS if len(names) <= MOST_WITH_DETAIL else 0, []
         for entry in map(self._entries.__getitem__, names):
             # One row more says how many are not shown.
-            shown = len(list(islice((each for each in entry.columns if not each.is_technical), rows and rows + 1)))
+            shown = rows and min(rows + 1, sum(not column.is_technical for column in entry.columns))
             boxes.append((_ENTITY_WIDTH, _HEAD + (shown and _PADDING + _ROW * shown), "" if rows else entry.section))
         layout = self._laid_out(tuple(boxes), graph.among(names), 140 if rows else 70)
         return Drawing(names, layout, _ENTITY_WIDTH, rows, max(0, wanted - len(names))) if layout else None

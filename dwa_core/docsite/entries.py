@@ -1,4 +1,4 @@
-"""What the site says of each source, object, mart and check. It has no rows, and no settings of `dwa.yaml`."""
+"""Collects what the site says of each source, object, mart and check: no rows, and no settings of `dwa.yaml`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -38,14 +38,14 @@ _CHECK_SETTINGS = {
 class ColumnEntry:
     name: str
     type: str
-    """Empty where only the engine knows it."""
+    """This is empty where only the engine knows the type."""
     description: str
     classes: Classes
     is_key: bool = False
     is_technical: bool = False
     note: str = ""
     stored: str = ""
-    """Of a source's field: its table and column."""
+    """For a source's field, this names its table and column."""
 
 
 @dataclass(frozen=True)
@@ -57,19 +57,21 @@ class Relation:
 
 @dataclass(frozen=True)
 class Entry:
+    """One page of the site."""
+
     id: str
     kind: str
     name: str
     description: str
     section: str = ""
-    """An object's subject area, a mart's kind, a source's system or a check's type."""
+    """This is an object's subject area, a mart's kind, a source's system or a check's type."""
     facts: dict[str, str] = field(default_factory=dict)
     tables: dict[str, str] = field(default_factory=dict)
-    """What each has, by its name in the warehouse."""
+    """This says what each table holds, by its name in the warehouse."""
     columns: list[ColumnEntry] = field(default_factory=list)
     relations: list[Relation] = field(default_factory=list)
     subject: str | None = None
-    """Of a built-in check: the entry that it looks at."""
+    """For a built-in check, this is the id of the entry that it looks at."""
     sql: str | None = None
 
 
@@ -79,33 +81,40 @@ def id_of(thing: Ref | End) -> str:
 
 def entries_of(project: Project, dialect: Dialect) -> list[Entry]:
     tables: dict[Ref, list[PublicTable]] = {}
-    for each in public_tables(project, dialect):
-        tables.setdefault(each.owner, []).append(each)
-    subjects = {check.name: id_of(owner) for owner, own in checks_by_table(project).items() for check in own}
+    for public in public_tables(project, dialect):
+        tables.setdefault(public.owner, []).append(public)
+    subjects = {check.name: id_of(owner) for owner, owned in checks_by_table(project).items() for check in owned}
     checks = (node.spec for node in project.graph.nodes.values() if isinstance(node.spec, Check))
     prefix = dialect.schema_prefix
     return [
-        *(_mart(project, own[0], prefix) for owner, own in tables.items() if owner.kind == "mart"),
-        *(_object(project, own[0], own[1], prefix) for owner, own in tables.items() if owner.kind == "object"),
-        *(_source(each, prefix) for each in project.sources.values()),
-        *(_check(each, subjects.get(each.name)) for each in checks),
+        *(_mart(project, public[0], prefix) for owner, public in tables.items() if owner.kind == "mart"),
+        *(_object(project, public[0], public[1], prefix) for owner, public in tables.items() if owner.kind == "object"),
+        *(_source(published, prefix) for published in project.sources.values()),
+        *(_check(check, subjects.get(check.name)) for check in checks),
     ]
 
 
 def _object(project: Project, core: PublicTable, history: PublicTable, prefix: str) -> Entry:
     entity = project.entities[core.owner.name]
     spec, targets = project.objects.get(entity.name), project.targets_of(entity)
-    verbs = {(each.to, each.name): each.description for each in spec.relations} if spec else {}
+    verbs = {(relation.to, relation.name): relation.description for relation in spec.relations} if spec else {}
     for join in core.joins:
         parent = project.objects.get(join.parent.name)
-        for each in parent.relations if parent else ():
-            if each.relation_role == "parent" and each.to == entity.name:
-                verbs.setdefault((join.parent.name, each.name), each.description)
-    in_core = {each.name for each in core.table.columns}
-    in_history = {each.name for each in history.table.columns}
+        for relation in parent.relations if parent else ():
+            if relation.relation_role == "parent" and relation.to == entity.name:
+                verbs.setdefault((join.parent.name, relation.name), relation.description)
+    in_core = {column.name for column in core.table.columns}
+    in_history = {column.name for column in history.table.columns}
     columns = [
-        *(_column(core, each, "" if each.name in in_history else "not in history") for each in core.table.columns),
-        *(_column(history, each, "only in history") for each in history.table.columns if each.name not in in_core),
+        *(
+            _column(core, column, "" if column.name in in_history else "not in history")
+            for column in core.table.columns
+        ),
+        *(
+            _column(history, column, "only in history")
+            for column in history.table.columns
+            if column.name not in in_core
+        ),
     ]
     return Entry(
         id_of(entity.ref),
@@ -115,8 +124,8 @@ def _object(project: Project, core: PublicTable, history: PublicTable, prefix: s
         (spec and spec.subject_area) or "",
         _given(
             {
-                "Loading": " ".join(dict.fromkeys(_PATTERNS[each.pattern] for each in targets)),
-                "Loaded by": ", ".join(dict.fromkeys(each.group.name for each in targets)) or "No group",
+                "Loading": " ".join(dict.fromkeys(_PATTERNS[target.pattern] for target in targets)),
+                "Loaded by": ", ".join(dict.fromkeys(target.group.name for target in targets)) or "No group",
             }
         ),
         {
@@ -125,18 +134,18 @@ def _object(project: Project, core: PublicTable, history: PublicTable, prefix: s
         },
         columns,
         [
-            Relation(id_of(each.parent), each.columns, each.role or verbs.get((each.parent.name, each.role), ""))
-            for each in core.joins
+            Relation(id_of(join.parent), join.columns, join.role or verbs.get((join.parent.name, join.role), ""))
+            for join in core.joins
         ],
     )
 
 
 def _mart(project: Project, public: PublicTable, prefix: str) -> Entry:
     mart = project.marts[public.owner.name]
-    spec, technical = mart.spec, {each.column.name for each in mart.technical}
-    notes = {each.column.name: "business key" for each in mart.key if mart.surrogate}
-    notes |= {each.column.name: "type 2" for each in mart.values if each.is_versioned}
-    has_versions = any(each.is_versioned for each in mart.values)
+    spec, technical = mart.spec, {output.column.name for output in mart.technical}
+    notes = {output.column.name: "business key" for output in mart.key if mart.surrogate}
+    notes |= {output.column.name: "type 2" for output in mart.values if output.is_versioned}
+    has_versions = any(output.is_versioned for output in mart.values)
     grain = "version of a member" if has_versions else {"dimension": "member", "date": "day"}.get(spec.kind)
     return Entry(
         id_of(mart.ref),
@@ -146,28 +155,28 @@ def _mart(project: Project, public: PublicTable, prefix: str) -> Entry:
         spec.kind,
         _given({"Built on": spec.from_, "Period": spec.every, "From": spec.start, "Through": spec.end}),
         {prefix + public.table.full_name: f"One row for each {grain or ' and '.join(public.key)}."},
-        [_column(public, each, notes.get(each.name, ""), each.name in technical) for each in mart.columns],
-        [Relation(id_of(each.parent), each.columns, "") for each in public.joins],
+        [_column(public, column, notes.get(column.name, ""), column.name in technical) for column in mart.columns],
+        [Relation(id_of(join.parent), join.columns, "") for join in public.joins],
         sql=spec.sql,
     )
 
 
 def _column(public: PublicTable, column: Column, note: str, is_technical: bool = False) -> ColumnEntry:
-    is_own = column.name.startswith("dwa_")
+    is_dwa_column = column.name.startswith("dwa_")
     return ColumnEntry(
         column.name,
         "" if column.name in public.estimated else str(column.type),
         column.description,
         public.table.classes.get(column.name, Classes()),
-        column.name in public.key and not is_own,
-        is_technical or is_own,
+        column.name in public.key and not is_dwa_column,
+        is_technical or is_dwa_column,
         note,
     )
 
 
 def _source(published: Published, prefix: str) -> Entry:
     source, levels = published.source, published.levels
-    hours = source.expect_every and f"{source.expect_every.total_seconds() / 3600:g} hours"
+    hours = source.expect_every and f"{source.expect_every.total_seconds() / 3600:g}"
     return Entry(
         id_of(source.ref),
         "source",
@@ -180,22 +189,24 @@ def _source(published: Published, prefix: str) -> Entry:
                 "Snapshots": source.full_path,
                 "Table": source.table,
                 "Extracted from": source.extract and source.extract.origin,
-                "Expected every": hours,
+                "Expected every": hours and ("hour" if hours == "1" else f"{hours} hours"),
             }
         ),
         {
-            f"{prefix}published.{each.table}": f"The elements of {each.label}." if steps else "The accepted rows."
-            for steps, each in levels.items()
+            f"{prefix}published.{level.table}": f"The elements of {level.label}." if steps else "The accepted rows."
+            for steps, level in levels.items()
         },
         [
             ColumnEntry(
-                each.key,
-                str(each.column.type),
-                each.column.description,
-                Classes.of([each]),
-                stored=f"{levels[each.level].table}.{each.column.name}" if each.column.name != each.key else "",
+                source_field.key,
+                str(source_field.column.type),
+                source_field.column.description,
+                Classes.of([source_field]),
+                stored=f"{levels[source_field.level].table}.{source_field.column.name}"
+                if source_field.column.name != source_field.key
+                else "",
             )
-            for each in published.fields
+            for source_field in published.fields
         ],
     )
 

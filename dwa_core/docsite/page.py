@@ -42,11 +42,11 @@ def write_site(project: Project, folder: Path) -> Path:
         environment=project.environment,
         version=__version__,
         logo=_data_url("image/svg+xml", (_CONSOLE / "logo.svg").read_text(encoding="utf-8")),
-        styles="".join(each.read_text(encoding="utf-8") for each in _SHEETS),
+        styles="".join(sheet.read_text(encoding="utf-8") for sheet in _SHEETS),
         theme=_data_url("text/javascript", (_CONSOLE / "js/theme.js").read_text(encoding="utf-8")),
         modules=modules,
         start=start,
-        hashes=[b64encode(sha256(each.encode()).digest()).decode() for each in (modules, start)],
+        hashes=[b64encode(sha256(script.encode()).digest()).decode() for script in (modules, start)],
         # With no "<" in it, no description can end the element that holds it.
         content=json.dumps(_content(project), default=_plain, separators=(",", ":")).replace("<", "\\u003c"),
     )
@@ -56,18 +56,18 @@ def write_site(project: Project, folder: Path) -> Path:
 
 def _content(project: Project) -> dict[str, Any]:
     entries, edges = entries_of(project, offline_dialect(project, None)), lineage(project)
-    flows = [(id_of(each.origin), id_of(each.destination)) for each in edges if each.origin]
+    flows = [(id_of(edge.origin), id_of(edge.destination)) for edge in edges if edge.origin]
     return {
         "entries": entries,
         "edges": [
             {
-                "from": each.origin and [id_of(each.origin), each.origin.column],
-                "to": [id_of(each.destination), each.destination.column],
-                "kind": each.kind,
-                "via": each.via,
-                "detail": each.detail,
+                "from": edge.origin and [id_of(edge.origin), edge.origin.column],
+                "to": [id_of(edge.destination), edge.destination.column],
+                "kind": edge.kind,
+                "via": edge.via,
+                "detail": edge.detail,
             }
-            for each in edges
+            for edge in edges
         ],
         "drawings": drawings_of(entries, [(start, end) for start, end in flows if start != end]),
     }
@@ -76,11 +76,11 @@ def _content(project: Project) -> dict[str, Any]:
 def _plain(value: object) -> dict[str, Any]:
     """Return a record's fields for JSON, in camel case."""
     assert is_dataclass(value)
-    return {_camel(name): each for name, each in vars(value).items()}
+    return {_camel(name): inner for name, inner in vars(value).items()}
 
 
 def _modules(entry: Path) -> dict[str, str]:
-    """Return an import map with a script and all that it imports: a browser loads no module from a file."""
+    """Return an import map with a script and all that it imports, as a browser loads no module from a file."""
     found: dict[str, str] = {}
     for path in (waiting := [entry]):
 

@@ -1,1 +1,1 @@
-"""What leaves DWA for others to use: query results as files, sources for dbt, and the project's documentation."""
+"""This package writes what leaves DWA for others to use: query results as files, and sources for dbt."""

@@ -37,7 +37,7 @@ def export_sources(project: Project, folder: Path) -> int:
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     text = yaml.dump({"version": 2, "sources": sources}, Dumper=dumper, sort_keys=False, allow_unicode=True, width=120)
     write_generated(folder / "sources.yml", f"# {_MARK}. Change the DWA project, and export again.\n{text}", _MARK)
-    return sum(len(each["tables"]) for each in sources)
+    return sum(len(source["tables"]) for source in sources)
 
 
 class _Sources:
@@ -57,14 +57,14 @@ class _Sources:
                 schema=self._prefix + schema,
                 # Names such as `order` are reserved words. DWA does not quote its schemas.
                 quoting={"identifier": True},
-                tables=own,
+                tables=described,
             )
             for schema, description in _SOURCES.items()
-            if (own := [self._table(each) for each in tables if each.table.schema == schema])
+            if (described := [self._table(table) for table in tables if table.table.schema == schema])
         ]
 
     def _database(self) -> str | None:
-        """Return None where dbt's own is meant: PostgreSQL sees no other, and its URL is a secret."""
+        """Return the database's name, or None where dbt's own is meant, as PostgreSQL sees no other."""
         target = self._target
         if target.type == "duckdb":
             return None if "${" in target.path else _literal(PurePath(target.path).name.lstrip(".").partition(".")[0])
@@ -74,15 +74,15 @@ class _Sources:
         table, stored = public.table, stored_as(self._dialect, public.table.name)
         meta = {public.owner.kind: _literal(public.owner.name), "primary_key": self._names(public.key)}
         keys = [
-            {"columns": self._names(each.columns), "to": each.parent_table, "fields": self._names(each.parent_columns)}
-            for each in public.joins
+            {"columns": self._names(join.columns), "to": join.parent_table, "fields": self._names(join.parent_columns)}
+            for join in public.joins
         ]
         return _given(
             name=table.name,
             identifier=stored if stored != table.name else None,
             description=_literal(table.description),
             config={**self._freshness(public), "meta": _given(**meta, foreign_keys=keys)},
-            columns=[self._column(public, each) for each in table.columns],
+            columns=[self._column(public, column) for column in table.columns],
         )
 
     def _column(self, public: PublicTable, column: Column) -> Values:
@@ -98,11 +98,14 @@ class _Sources:
         )
 
     def _tests(self, public: PublicTable, name: str) -> list[str | Values]:
-        """A masked key would fail its tests, and a history is a view that is dear to read whole."""
+        """Return dbt's tests for a column.
+
+        A sensitive key gets none, as it would fail them when masked. Nor does a history, which is costly to read whole.
+        """
         if public.is_history or public.is_sensitive(name):
             return []
         tests: list[str | Values] = [*["not_null"] * (name in public.key), *["unique"] * (public.key == (name,))]
-        for join in (each for each in public.joins if each.columns == (name,)):
+        for join in (join for join in public.joins if join.columns == (name,)):
             to = f"source('{public.table.schema}', '{join.parent_table}')"
             tests.append(
                 {"relationships": {"arguments": {"to": to, "field": self._dialect.quote(*join.parent_columns)}}}
@@ -120,17 +123,20 @@ class _Sources:
                 return {"loaded_at_field": field, "freshness": limits}
         if not (query := self._last_load(public.owner)):
             return {}
-        expected = (self._project.sources[each].source.expect_every for each in self._sources_of(public.owner))
+        expected = (self._project.sources[name].source.expect_every for name in self._sources_of(public.owner))
         soonest = min(filter(None, expected), default=None)
         return _given(loaded_at_query=query, freshness=soonest and {"warn_after": _period(soonest)})
 
     def _last_load(self, owner: Ref) -> str | None:
-        """Return a query of the ledger. A row's own time would call a table stale whose deliveries change nothing."""
+        """Return a query of the ledger for the time of the last load.
+
+        A row's own time would call a table stale whose deliveries change nothing.
+        """
         sql = self._dialect.macros("freshness")
         if owner.kind == "mart":
             query = sql.last_refresh(owner.name) if self._sources_of(owner) else None
         else:
-            labels = sorted({each.label for each in self._project.targets_of(self._project.entities[owner.name])})
+            labels = sorted({target.label for target in self._project.targets_of(self._project.entities[owner.name])})
             query = sql.last_load(labels) if labels else None
         marked = query and SchemaPrefix(_ANY_PREFIX, self._target.sql_dialect).applied(str(query))
         return marked and _literal(marked).replace(f"{_ANY_PREFIX}dwa.", f"{self._prefix}dwa.", 1)
@@ -138,16 +144,17 @@ class _Sources:
     def _sources_of(self, owner: Ref) -> set[str]:
         project = self._project
         if owner.kind != "mart":
-            return {each.group.source for each in project.targets_of(project.entities[owner.name])}
+            return {target.group.source for target in project.targets_of(project.entities[owner.name])}
         inputs = project.marts[owner.name].dependencies
-        marts = (self._sources_of(Ref("mart", each)) for each in inputs if each in project.marts)
-        return {each for each in inputs if each in project.sources}.union(*marts)
+        marts = (self._sources_of(Ref("mart", name)) for name in inputs if name in project.marts)
+        return {name for name in inputs if name in project.sources}.union(*marts)
 
     def _names(self, names: tuple[str, ...]) -> list[str]:
-        return [stored_as(self._dialect, each) for each in names]
+        return [stored_as(self._dialect, name) for name in names]
 
 
 def _given(**values: Any) -> Values:
+    """Return the values that are not empty."""
     return {key: value for key, value in values.items() if value}
 
 

@@ -13,7 +13,7 @@ _HEAD_BYTES = 1000
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a file to write, alone in a scratch folder. It takes the place of `path` if the block ends well."""
+    """Yield a file to write, alone in a scratch folder. It takes the place of `path` if the block ends well."""
     is_device = path.exists() and not path.is_file()
     if not is_device:
         path = path.resolve()

@@ -25,15 +25,15 @@ _SIGNED_NUMBER = r"[+\-]\d+([.,]\d+)?"
 class Saved:
     rows: int
     guarded: int = 0
-    """How many texts were given an apostrophe, so that no spreadsheet takes them for formulas."""
+    """This counts the texts that were given an apostrophe, so that no spreadsheet takes them for formulas."""
 
 
 def format_of(path: Path | None, given: FileFormat | None) -> FileFormat:
     """Return the format that was asked for, or else the one that the file's extension names."""
     known: tuple[FileFormat, ...] = get_args(FileFormat)
-    named = next((each for each in known if path and path.suffix.lower() == f".{each}"), None)
+    named = next((form for form in known if path and path.suffix.lower() == f".{form}"), None)
     if not (chosen := given or named):
-        raise InvalidCallError(f"The name {path} tells no format. Add --format csv, parquet or xlsx.")
+        raise InvalidCallError(f"The name {path} has no known extension. Add --format csv, parquet or xlsx.")
     if named and named != chosen:
         raise InvalidCallError(f"{path} is not the name of a {chosen} file. Rename it, or leave out --format.")
     if not path and chosen != "csv":
@@ -42,10 +42,9 @@ def format_of(path: Path | None, given: FileFormat | None) -> FileFormat:
 
 
 def require_no_warehouse(services: Services, path: Path) -> None:
-    project = services.project
-    if path.resolve() == database_file(project, project.folder) or path.resolve().is_relative_to(
-        services.warehouse.folder
-    ):
+    """Refuse to write over the warehouse's own files."""
+    project, resolved = services.project, path.resolve()
+    if resolved == database_file(project, project.folder) or resolved.is_relative_to(services.warehouse.folder):
         raise InvalidCallError(f"{path} is part of the warehouse. Name another file.")
 
 
@@ -90,7 +89,7 @@ def _as_csv(
 
 
 def _count_formulas(result: duckdb.DuckDBPyRelation, texts: Sequence[str]) -> Sequence[int]:
-    counts = ", ".join(f"count(*) FILTER ({_is_formula(each)})" for each in texts)
+    counts = ", ".join(f"count(*) FILTER ({_is_formula(value)})" for value in texts)
     return result.aggregate(counts).fetchall()[0] if texts else ()
 
 

@@ -1,4 +1,4 @@
-"""The tables that are there to be queried: each object's core and history, and each mart."""
+"""Lists the tables that are there to be queried: each object's core and history, and each mart."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.followup import Check
 from dwa_core.project.spec.refs import Ref
+from dwa_core.project.spec.technical_columns import VALID_FROM
 
 Names = tuple[str, ...]
 
@@ -26,12 +27,14 @@ class Join:
 
 @dataclass(frozen=True)
 class PublicTable:
+    """A table that users query, with its key and its joins."""
+
     owner: Ref
     table: Table
     key: Names
     joins: tuple[Join, ...] = ()
     estimated: frozenset[str] = frozenset()
-    """The columns whose types only the engine knows for certain."""
+    """Only the engine knows the types of these columns for certain."""
 
     @property
     def is_history(self) -> bool:
@@ -42,27 +45,28 @@ class PublicTable:
 
 
 def public_tables(project: Project, dialect: Dialect) -> Iterator[PublicTable]:
-    """Give each with its key and joins, whether or not the engine declares those as constraints."""
+    """Yield each table with its key and joins, whether or not the engine declares those as constraints."""
     tables, catalog = Tables(project, dialect), Catalog(project)
     for entity in project.entities.values():
-        own, key = {each.role: each for each in tables.of_entity(entity)}, tuple(each.name for each in entity.key)
+        by_role = {table.role: table for table in tables.of_entity(entity)}
+        key = tuple(column.name for column in entity.key)
         joins = tuple(
             Join(
-                tuple(column.name for column in each.columns),
+                tuple(column.name for column in reference.columns),
                 parent.ref,
                 parent.table,
                 tuple(column.name for column in parent.key),
-                each.role,
+                reference.role,
             )
-            for each in entity.references
-            if (parent := project.entities[each.parent])
+            for reference in entity.references
+            if (parent := project.entities[reference.parent])
         )
-        yield PublicTable(entity.ref, own["core",], key, joins)
-        yield PublicTable(entity.ref, own["history",], (*key, "dwa_valid_from"))
+        yield PublicTable(entity.ref, by_role["core",], key, joins)
+        yield PublicTable(entity.ref, by_role["history",], (*key, VALID_FROM.name))
     for mart in project.marts.values():
         table = tables.of_mart(mart)[0]
         joins = tuple(
-            Join((role.column.name,), other.ref, other.table, tuple(each.name for each in other.identity))
+            Join((role.column.name,), other.ref, other.table, tuple(column.name for column in other.identity))
             for role in mart.roles
             if (other := role.dimension)
         )

@@ -54,7 +54,7 @@ def write_workbook(
 
 
 def _readable(name: str, kind: Any) -> str:
-    """Return a column as a type that a cell has. A time with a zone becomes UTC."""
+    """Return the SQL that casts a column to a type that a cell has. A time with a zone becomes UTC."""
     if kind.id in (*_NUMBERS, *_SHOWN_AS, "double", "boolean"):
         return quoted(name)
     if kind.id == "float":
@@ -63,7 +63,7 @@ def _readable(name: str, kind: Any) -> str:
 
 
 def _widths(result: duckdb.DuckDBPyRelation) -> list[int]:
-    """Return the length of each column's longest value. Raises if one is more than a cell holds."""
+    """Return the length of each column's longest value, or refuse one that is more than a cell holds."""
     lengths = ", ".join(f"coalesce(max(length(CAST({quoted(name)} AS VARCHAR))), 0)" for name in result.columns)
     widths = list(map(max, result.aggregate(lengths).fetchall()[0], map(len, result.columns)))
     for name, width in zip(result.columns, widths, strict=True):

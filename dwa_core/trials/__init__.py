@@ -1,1 +1,1 @@
-"""Tries a project out in a scratch warehouse: on the files of its tests, or on a copy of the loaded rows."""
+"""This package tries a project out in a scratch warehouse: on its tests' files, or on a copy of the loaded rows."""

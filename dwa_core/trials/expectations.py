@@ -10,9 +10,10 @@ from typing import Any
 from uuid import UUID
 
 from dwa_core.errors import DwaError
+from dwa_core.project.marts.resolved import Mart
 from dwa_core.project.spec.problems import suggestion
 from dwa_core.project.spec.tests import Rows
-from dwa_core.trials.cases import in_utc
+from dwa_core.trials.given_files import in_utc
 
 Values = tuple[Any, ...]
 
@@ -28,13 +29,13 @@ _PARSERS: dict[type, Callable[[str], object]] = {
 
 @dataclass(frozen=True)
 class Result:
-    """All rows of a table."""
+    """The columns and all rows of a table."""
 
     columns: list[str]
     rows: list[Values]
 
     def only(self, columns: Sequence[str]) -> "Result":
-        """Return it with these columns alone, in whatever case they are written; and in order."""
+        """Return the result with only these columns, in whatever case they are written, and with its rows sorted."""
         places = {name.lower(): place for place, name in enumerate(self.columns)}
         if unknown := [name for name in columns if name.lower() not in places]:
             raise DwaError(f'it has no column "{unknown[0]}". {suggestion(unknown[0], self.columns)}')
@@ -45,11 +46,16 @@ class Result:
 @dataclass(frozen=True)
 class RowDifference:
     subject: str
-    """A table; or `held`, `rejected` or `findings`."""
+    """This is a table's name, or else `held`, `rejected` or `findings`."""
     columns: list[str]
     missing: list[Values]
-    """The rows that were expected, and are not there."""
+    """These rows were expected, and are not there."""
     unexpected: list[Values]
+
+
+def incomparable_columns(mart: Mart) -> set[str]:
+    """Return a mart's technical columns that are not worth comparing: hashes, and those that differ by run."""
+    return {technical.column.name for technical in mart.technical if technical.is_volatile or technical.mode == "Hash"}
 
 
 def columns_in(rows: Rows) -> list[str]:
@@ -57,14 +63,17 @@ def columns_in(rows: Rows) -> list[str]:
 
 
 def difference(subject: str, expected: Rows, found: Result) -> RowDifference | None:
-    """Compare in the columns that any expected row names. A row that leaves one out expects NULL there."""
+    """Return the rows that differ, or None.
+
+    It compares the columns that any expected row names. A row that leaves one out expects NULL there.
+    """
     found = found.only(columns_in(expected) or found.columns)
     examples = [
         next((row[place] for row in found.rows if row[place] is not None), "") for place, _ in enumerate(found.columns)
     ]
     wanted = Counter(tuple(map(_parsed, map(row.get, found.columns), examples)) for row in expected)
     there = Counter(found.rows)
-    missing, unexpected = (sorted(each.elements(), key=_rank) for each in (wanted - there, there - wanted))
+    missing, unexpected = (sorted(counts.elements(), key=_rank) for counts in (wanted - there, there - wanted))
     return RowDifference(subject, found.columns, missing, unexpected) if missing or unexpected else None
 
 

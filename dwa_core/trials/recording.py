@@ -11,9 +11,10 @@ from dwa_core.authoring.writing import on_one_line
 from dwa_core.errors import DwaError, InvalidCallError
 from dwa_core.project.spec.problems import Declared, Problems
 from dwa_core.project.spec.refs import Ref
+from dwa_core.project.spec.technical_columns import AUDIT, CONTENT_ID, INFERRED, ROW, VALID_FROM, VALID_TO, names_of
 from dwa_core.project.spec.tests import Expectation, ProjectTest
 from dwa_core.trials.cases import entries_of
-from dwa_core.trials.expectations import Result, columns_in
+from dwa_core.trials.expectations import Result, columns_in, incomparable_columns
 from dwa_core.trials.scope import closure
 from dwa_core.trials.testing import Outcome, Suite
 
@@ -32,13 +33,13 @@ def record(suite: Suite, name: str) -> Declared[ProjectTest]:
     is_new = not expect.model_fields_set
     if is_new:
         reached = _reached(suite, parts)
-        parts, checks = parts | reached, sorted(each.name for each in reached if each.kind == "check")
+        parts, checks = parts | reached, sorted(ref.name for ref in reached if ref.kind == "check")
         tables = {name: [] for name in _tables_of(suite, reached)}
     with suite.outcome(files, parts) as outcome:
         if errors := outcome.errors():
             raise DwaError("\n".join([*errors, "Nothing was recorded."]))
         found = {name: _rows(suite, outcome, name, columns) for name, columns in tables.items()}
-        lines = [line for name, own in found.items() if own.rows or not is_new for line in _listed(name, own)]
+        lines = [line for name, result in found.items() if result.rows or not is_new for line in _listed(name, result)]
         if (held := sorted(outcome.held())) or not lines:
             lines.append(f"held: {on_one_line(held)}")
         rejected = outcome.rejected().only(columns_in(expect.rejected or ()) or ["path", "row", "field"])
@@ -52,35 +53,35 @@ def record(suite: Suite, name: str) -> Declared[ProjectTest]:
 def _reached(suite: Suite, parts: set[Ref]) -> set[Ref]:
     """Return the objects that the groups among the parts describe, with the marts and checks that read those."""
     project = suite.project
-    objects = {own.entity.ref for each in parts if each.kind == "group" for own in project.groups[each.name].targets}
+    objects = {target.entity.ref for ref in parts if ref.kind == "group" for target in project.groups[ref.name].targets}
     readers: dict[Ref, list[Ref]] = {}
     for node in project.graph.nodes.values():
-        # An age is another tomorrow.
+        # A freshness check would give another value each day.
         if node.ref.kind != "task" and getattr(node.spec, "type", "") != "freshness":
-            for each in suite.needs.read_by(node):
-                readers.setdefault(each, []).append(node.ref)
+            for read in suite.needs.read_by(node):
+                readers.setdefault(read, []).append(node.ref)
     return closure(parts | objects, lambda ref: readers.get(ref, ()))
 
 
 def _tables_of(suite: Suite, reached: set[Ref]) -> Iterator[str]:
-    for entity in (each for each in suite.project.entities.values() if each.ref in reached):
+    for entity in (entity for entity in suite.project.entities.values() if entity.ref in reached):
         yield from (f"core.{entity.table}", f"core.{entity.history}")
     marts = suite.project.marts.values()
-    yield from (f"mart.{each.table}" for each in marts if each.ref in reached and each.spec.kind != "date")
+    yield from (f"mart.{mart.table}" for mart in marts if mart.ref in reached and mart.spec.kind != "date")
 
 
 def _rows(suite: Suite, outcome: Outcome, name: str, columns: list[str]) -> Result:
-    """Unless columns are named, leave out hashes, and those that may differ from run to run."""
+    """Return a table's rows to record. Unless columns are named, hashes and those that differ by run are left out."""
     try:
         found = outcome.table(name)
-        marts = (each for each in suite.project.marts.values() if f"mart.{each.table}".lower() == name.lower())
-        volatile = {
-            own.column.name.lower() for each in marts for own in each.technical if own.is_volatile or own.mode == "Hash"
-        }
-        volatile |= {"dwa_loaded_at", "dwa_run_id", "dwa_content_id", "dwa_record_source"}
+        marts = (mart for mart in suite.project.marts.values() if f"mart.{mart.table}".lower() == name.lower())
+        volatile = {column.lower() for mart in marts for column in incomparable_columns(mart)}
+        volatile |= set(names_of((*AUDIT, CONTENT_ID)))
         if name.lower().startswith("core."):
-            volatile |= {"dwa_row", "dwa_is_inferred", *["dwa_valid_from"] * ("dwa_valid_to" not in found.columns)}
-        found = found.only(columns or [each for each in found.columns if each.lower() not in volatile])
+            volatile |= {ROW.name, INFERRED.name}
+            if VALID_TO.name not in found.columns:
+                volatile.add(VALID_FROM.name)
+        found = found.only(columns or [column for column in found.columns if column.lower() not in volatile])
     except DwaError as error:
         raise InvalidCallError(f"{name}: {error}") from None
     if len(found.rows) > MOST_ROWS:
@@ -93,7 +94,7 @@ def _rows(suite: Suite, outcome: Outcome, name: str, columns: list[str]) -> Resu
 
 def _listed(name: str, found: Result) -> list[str]:
     rows = (_mapping(dict(zip(found.columns, row, strict=True))) for row in found.rows)
-    return [f"{name}:{' []' * (not found.rows)}", *(f"  - {each}" for each in rows)]
+    return [f"{name}:{' []' * (not found.rows)}", *(f"  - {row}" for row in rows)]
 
 
 def _mapping(values: dict[str, object]) -> str:
@@ -112,10 +113,11 @@ def _scalar(value: object) -> str:
 
 
 def _write(folder: Path, test: Declared[ProjectTest], expectation: list[str]) -> None:
+    """Replace the test's `expect` in its file with these lines."""
     path, node = folder / test.place.file, test.place.node
     assert isinstance(node, yaml.MappingNode)
     if node.flow_style:
-        raise InvalidCallError(f"{test.place}: the test stands in {{ }}. Write its keys on lines of their own.")
+        raise InvalidCallError(f"{test.place}: the test is inside {{ }}. Write its keys on lines of their own.")
     original, before = path.read_bytes(), _apart_from_expectations(path)
     ending = b"\r\n" if b"\r\n" in original else b"\n"
     lines, keys = original.splitlines(), [key for key, _ in node.value]
@@ -128,7 +130,7 @@ def _write(folder: Path, test: Declared[ProjectTest], expectation: list[str]) ->
         end -= 1
     start, indent = keys[place].start_mark.line if keys[place:] else end, b" " * keys[0].start_mark.column
     head = lines[start].partition(b"expect")[0] if place == 0 else indent
-    lines[start:end] = [head + b"expect:", *(indent + b"  " + each.encode() for each in expectation)]
+    lines[start:end] = [head + b"expect:", *(indent + b"  " + line.encode() for line in expectation)]
     path.write_bytes(ending.join(lines) + ending)
     if _apart_from_expectations(path) != before:
         path.write_bytes(original)

@@ -1,4 +1,4 @@
-"""The part of a project that a trial needs, so that its cost does not grow with the rest."""
+"""Finds the part of a project that a trial needs, so that its cost does not grow with the rest."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -34,33 +34,34 @@ def closure(start: Iterable[Ref], step: Callable[[Ref], Iterable[Ref]]) -> set[R
     return found
 
 
-class Needs:
-    """Says what each part of a project needs beside it, to give the rows that it gives in the whole."""
+class Dependencies:
+    """Says which other parts each part of a project needs, to give the same rows as in the whole."""
 
     def __init__(self, project: Project) -> None:
         self._project, self._catalog = project, Catalog(project)
 
     def of(self, ref: Ref) -> Iterator[Ref]:
+        """Yield what a part needs directly."""
         project, name = self._project, ref.name
         if ref.kind == "source" and name in project.sources:
             yield from map(project.ref_of, project.graph.upstream[name])
         elif ref.kind == "object" and name in project.entities:
             yield from self._of_object(name)
         elif ref.kind == "group" and (group := project.groups.get(name)):
-            yield from (group.source.ref, *(each.entity.ref for each in group.targets))
-            yield from (each.published.source.ref for each in group.lookups)
+            yield from (group.source.ref, *(target.entity.ref for target in group.targets))
+            yield from (lookup.published.source.ref for lookup in group.lookups)
         elif (node := project.graph.nodes.get(name)) and node.ref == ref:
             yield from self.read_by(node)
             yield from map(project.ref_of, (*node.spec.dependencies, *getattr(node.spec, "before", ())))
 
     def read_by(self, node: Node) -> Iterator[Ref]:
-        """Give the sources, objects, marts and tasks on whose rows a follow-up's result depends."""
+        """Yield the sources, objects, marts and tasks on whose rows a follow-up's result depends."""
         project, spec = self._project, node.spec
         texts = [node.command if getattr(spec, "runner", "") == "sql" else "", getattr(spec, "sql", None)]
         if node.kind == "mart":
             mart = project.marts[node.name]
-            yield from (*(each.entity.ref for each in mart.hops), *(each.dimension.ref for each in mart.roles))
-            yield from (table_ref(*each) for each in mart.reads)
+            yield from (*(hop.entity.ref for hop in mart.hops), *(role.dimension.ref for role in mart.roles))
+            yield from (table_ref(*read) for read in mart.reads)
             yield from (fact.ref for search in project.searched_by(mart) for fact in search.marts)
         for subject in filter(None, (spec, spec.against)) if isinstance(spec, Check) else ():
             texts.append(subject.where)
@@ -75,14 +76,14 @@ class Needs:
         if found := self._owners.get((schema, table)):
             return [found]
         if schema == "ensemble":
-            return [each.ref for each in self._project.entities.values() if each.table.lower() in table] or [
-                each.ref for each in self._project.entities.values()
+            return [entity.ref for entity in self._project.entities.values() if entity.table.lower() in table] or [
+                entity.ref for entity in self._project.entities.values()
             ]
         return [ref for ref, named in self._named_by_tasks.items() if (schema, table) in named and schema != "dwa"]
 
     @property
     def tables(self) -> list[str]:
-        return [".".join(each) for each in self._owners]
+        return [".".join(name) for name in self._owners]
 
     def writers_of(self, entity: str) -> list[Ref]:
         """List the groups that give an object rows, the inferred ones too."""
@@ -90,15 +91,17 @@ class Needs:
 
     def _of_object(self, name: str) -> Iterator[Ref]:
         project, entity = self._project, self._project.entities[name]
-        related = {each.to for each in project.objects[name].relations} if name in project.objects else set()
-        yield from (Ref("object", each) for each in (*related, *(own.parent for own in entity.references)))
+        related = {relation.to for relation in project.objects[name].relations} if name in project.objects else set()
+        yield from (
+            Ref("object", other) for other in (*related, *(reference.parent for reference in entity.references))
+        )
         yield from (pair for pair, ends in self._pairs.items() if name in ends and ends <= {name, *related})
-        yield from (Ref("group", each.group.name) for each in project.targets_of(entity))
+        yield from (Ref("group", target.group.name) for target in project.targets_of(entity))
 
     @cached_property
     def _pairs(self) -> dict[Ref, set[str]]:
-        pairs = (each for each in self._project.entities.values() if each.is_pair)
-        return {each.ref: {own.parent for own in each.references} for each in pairs}
+        pairs = (entity for entity in self._project.entities.values() if entity.is_pair)
+        return {pair.ref: {reference.parent for reference in pair.references} for pair in pairs}
 
     @cached_property
     def _writers(self) -> dict[str, list[Ref]]:
@@ -110,28 +113,28 @@ class Needs:
 
     @cached_property
     def _owners(self) -> dict[tuple[str, str], Ref]:
-        listed = (each for layer in self._catalog.layers.values() for each in layer.values())
-        found = {(each.layer, each.table.lower()): table_ref(each.layer, each.name) for each in listed}
+        listed = (table for layer in self._catalog.layers.values() for table in layer.values())
+        found = {(table.layer, table.table.lower()): table_ref(table.layer, table.name) for table in listed}
         for published in self._project.sources.values():
-            found |= {("published", each.table.lower()): published.source.ref for each in published.levels.values()}
-        return found | {("core", each.history.lower()): each.ref for each in self._project.entities.values()}
+            found |= {("published", level.table.lower()): published.source.ref for level in published.levels.values()}
+        return found | {("core", entity.history.lower()): entity.ref for entity in self._project.entities.values()}
 
     @cached_property
     def _named_by_tasks(self) -> dict[Ref, set[tuple[str, str]]]:
-        return {each.ref: tables_in(each.command) for each in self._project.graph.nodes.values() if each.command}
+        return {node.ref: tables_in(node.command) for node in self._project.graph.nodes.values() if node.command}
 
 
 def narrowed(written: Declarations, kept: Collection[Ref]) -> Declarations:
     """Return the declarations of these parts alone."""
 
     def only(kind: RefKind, items: Mapping[str, T]) -> dict[str, T]:
-        return {name: each for name, each in items.items() if Ref(kind, name) in kept}
+        return {name: item for name, item in items.items() if Ref(kind, name) in kept}
 
     marts, overrides = only("mart", written.marts), written.settings.overrides
-    batches, projects = ({getattr(each.item, key) for each in marts.values()} for key in ("batch", "project"))
+    batches, projects = ({getattr(mart.item, key) for mart in marts.values()} for key in ("batch", "project"))
     used = {
-        "batches": {name: each for name, each in overrides.batches.items() if name in batches},
-        "projects": {name: each for name, each in overrides.projects.items() if name in projects},
+        "batches": {name: override for name, override in overrides.batches.items() if name in batches},
+        "projects": {name: override for name, override in overrides.projects.items() if name in projects},
     }
     settings = {"overrides": overrides.model_copy(update=used), "tables": only("source", written.settings.tables)}
     return replace(

@@ -1,4 +1,4 @@
-"""A warehouse of the target's kind that is thrown away after use.
+"""Opens a warehouse of the target's kind that is thrown away after use.
 
 On DuckDB it is a database of its own. On a server it is the target's database, under a `schemaPrefix` of its own.
 """
@@ -32,7 +32,7 @@ _LEFT_BEHIND_SECONDS = 24 * 3600
 class Scratch:
     embedded: Embedded
     idle_tasks: dict[str, str]
-    """Why each of the tasks that do nothing here may not run."""
+    """This gives, for each task that does nothing here, the reason why it may not run."""
 
     @property
     def services(self) -> Services:
@@ -46,7 +46,7 @@ class Scratch:
 def open_scratch(
     written: Declarations, whole: Project, files: Files, within: Path | None = None, *, is_small: bool = False
 ) -> Iterator[Scratch]:
-    """Give an empty warehouse for a part of the `whole` project. It grants nothing, and alerts no one."""
+    """Yield an empty warehouse for a part of the `whole` project. It grants nothing, and alerts no one."""
     target, tasks, idle_tasks = _scratch_target(written), dict(written.tasks), {}
     for name, declared in written.tasks.items():
         from dwa_core.trials.tasks import idle, objection

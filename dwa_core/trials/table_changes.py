@@ -20,35 +20,41 @@ _NUMBERS = {Kind.INTEGER, Kind.DECIMAL}
 
 @dataclass(frozen=True)
 class Sample:
+    """One value that would change."""
+
     key: dict[str, Any]
     valid_from: datetime | None
-    """Of an object: from when the two differ."""
+    """For an object, the two values differ from this time on."""
     before: Any
     after: Any
 
 
 @dataclass(frozen=True)
 class ColumnChange:
+    """How many of a column's values would change."""
+
     name: str
-    """`(row)` stands for the times at which a key has a row on one side only."""
+    """The name `(row)` stands for the times at which a key has a row on one side only."""
     kind: Literal["altered", "added", "removed"]
     values: int
-    """One for each stretch of a key's history."""
+    """This counts one value for each stretch of a key's history."""
     current: int
-    """Those of them that hold now."""
+    """This counts those of the values that hold now."""
     keys: int
     samples: list[Sample]
 
 
 @dataclass(frozen=True)
 class TableChange:
+    """How the rows of an object or a mart would change."""
+
     name: str
-    """Of the object or the mart."""
+    """This is the name of the object or the mart."""
     table: str
     rows_before: int
     rows_after: int
     keys_added: int | None
-    """These three are unknown where the key itself is another."""
+    """This and the next two are None if the key itself changes, as rows then cannot be paired."""
     keys_removed: int | None
     keys_changed: int | None
     columns: list[ColumnChange]
@@ -60,10 +66,12 @@ class TableChange:
 
 @dataclass(frozen=True)
 class DataPlan:
+    """What a deploy would do to the loaded rows."""
+
     tables: list[TableChange]
-    """Those that would change. Sensitive values are masked."""
+    """These would change. Sensitive values are masked."""
     unchanged: list[str]
-    """The objects and marts that were compared, and would stay as they are."""
+    """These objects and marts were compared, and would stay as they are."""
     notes: list[str]
 
 
@@ -97,43 +105,45 @@ class Sides:
     before: Table
     after: Table
     key_names: tuple[str, ...]
-    """Of the columns that tell rows apart; none if they are not the same on both sides."""
+    """These columns tell rows apart. There are none if they are not the same on both sides."""
     shown: tuple[str, ...]
-    """Of the columns that tell a person which row is meant."""
+    """These columns tell a person which row is meant."""
     has_time: bool
 
     @cached_property
     def shared(self) -> list[Pair]:
-        old = {each.name: each for each in self.before.columns}
-        both = (each for each in self.after.columns if each.name in old)
-        return [Pair(f"c{number}", old[each.name], each) for number, each in enumerate(both)]
+        old = {column.name: column for column in self.before.columns}
+        both = (column for column in self.after.columns if column.name in old)
+        return [Pair(f"c{number}", old[column.name], column) for number, column in enumerate(both)]
 
     @property
     def key(self) -> list[Pair]:
-        return [each for each in self.shared if each.after.name in self.key_names]
+        return [pair for pair in self.shared if pair.after.name in self.key_names]
 
 
 class TableComparison:
+    """Runs the queries that compare the two sides of one table."""
+
     def __init__(self, ledger: Ledger, sides: Sides, may_show: Callable[[str], bool]) -> None:
         self._session, self._d, self._sql = ledger.session, ledger.dialect.d, ledger.dialect.macros("trials")
         self._sides, self._may_show = sides, may_show
-        names = (f"{ledger.dialect.can.work_prefix}dwa_{each}_0" for each in ("old", "new", "stretches"))
+        names = (f"{ledger.dialect.can.work_prefix}dwa_{side}_0" for side in ("old", "new", "stretches"))
         self._old, self._new, self._stretches = names
 
     def change(self) -> TableChange:
         sides, sql = self._sides, self._sql
-        counts = (self._one(sql.count_rows(each))["row_count"] for each in (sides.before, sides.after))
+        counts = (self._one(sql.count_rows(side))["row_count"] for side in (sides.before, sides.after))
         name, table, (before, after) = sides.name, sides.after.full_name, counts
         if not sides.key:
             return TableChange(name, table, before, after, None, None, None, [])
-        pairs = [None, *(each for each in sides.shared if each not in sides.key)]
+        pairs = [None, *(pair for pair in sides.shared if pair not in sides.key)]
         work = {
             self._old: sql.only_in(sides, "before", "after"),
             self._new: sql.only_in(sides, "after", "before"),
             self._stretches: sql.stretches(sides, self._old, self._new),
         }
         (found,) = self._session.query(
-            sql.count_altered(pairs, self._stretches), [self._d.work_table(*each) for each in work.items()]
+            sql.count_altered(pairs, self._stretches), [self._d.work_table(*work_table) for work_table in work.items()]
         )
         columns = [
             self._altered(pair, found[f"values_{number}"], found[f"current_{number}"])
@@ -141,39 +151,41 @@ class TableComparison:
             if found[f"values_{number}"]
         ]
         added, removed = (
-            self._one(sql.keys_not_in(sides, *each))["key_count"] if found["values_0"] else 0
-            for each in (("before", self._new), ("after", self._old))
+            self._one(sql.keys_not_in(sides, *side))["key_count"] if found["values_0"] else 0
+            for side in (("before", self._new), ("after", self._old))
         )
         columns += [*self._one_sided("added", sides.after), *self._one_sided("removed", sides.before)]
         return TableChange(name, table, before, after, added, removed, found["key_count"] - added - removed, columns)
 
     def _altered(self, pair: Pair | None, values: int, current: int) -> ColumnChange:
-        samples, shown = [], [each for each in self._sides.shared if each.after.name in self._sides.shown]
+        samples, shown = [], [pair for pair in self._sides.shared if pair.after.name in self._sides.shown]
         for row in self._session.query(self._sql.samples(pair, self._stretches, SAMPLES)):
             side = "new" if row["new_row"] else "old"
-            key = {each.after.name: self._shown(each.after, row[f"{side}_{each.alias}"]) for each in shown}
+            key = {pair.after.name: self._shown(pair.after, row[f"{side}_{pair.alias}"]) for pair in shown}
             before, after = (
-                self._shown(pair.after, row[f"{each}_{pair.alias}"])
+                self._shown(pair.after, row[f"{side}_{pair.alias}"])
                 if pair
-                else ("absent", "present")[row[f"{each}_row"]]
-                for each in ("old", "new")
+                else ("absent", "present")[row[f"{side}_row"]]
+                for side in ("old", "new")
             )
             samples.append(Sample(key, row["dwa_at"] if self._sides.has_time else None, before, after))
         keys = self._one(self._sql.keys_altered(pair, self._stretches))["key_count"]
         return ColumnChange(pair.after.name if pair else WHOLE_ROW, "altered", values, current, keys, samples)
 
     def _one_sided(self, kind: Literal["added", "removed"], table: Table) -> Iterator[ColumnChange]:
-        sides, shared = self._sides, {each.after.name for each in self._sides.shared}
-        key, shown = ([each for each in table.columns if each.name in own] for own in (sides.key_names, sides.shown))
-        for column in (each for each in table.columns if each.name not in shared):
+        sides, shared = self._sides, {pair.after.name for pair in self._sides.shared}
+        key, shown = (
+            [column for column in table.columns if column.name in names] for names in (sides.key_names, sides.shown)
+        )
+        for column in (column for column in table.columns if column.name not in shared):
             counts, samples = self._one(self._sql.count_values(table, column, key, sides.has_time)), []
             for row in self._session.query(self._sql.some_values(table, column, shown, sides.has_time, SAMPLES)):
-                own = {each.name: self._shown(each, row[f"key_{number}"]) for number, each in enumerate(shown)}
+                named = {part.name: self._shown(part, row[f"key_{number}"]) for number, part in enumerate(shown)}
                 value = self._shown(column, row["dwa_value"])
                 samples.append(
-                    Sample(own, row.get("dwa_valid_from"), *(None, value) if kind == "added" else (value, None))
+                    Sample(named, row.get("dwa_valid_from"), *(None, value) if kind == "added" else (value, None))
                 )
-            values, current, keys = (int(counts[f"{each}_count"]) for each in ("value", "current", "key"))
+            values, current, keys = (int(counts[f"{what}_count"]) for what in ("value", "current", "key"))
             yield ColumnChange(column.name, kind, values, current, keys, samples)
 
     def _shown(self, column: Column, value: object) -> object:

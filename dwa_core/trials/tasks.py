@@ -16,7 +16,7 @@ from dwa_core.project.spec.variables import expanded
 
 
 def objection(node: Node, target: AnyTarget) -> str | None:
-    """Say why a task may not run, if it may not."""
+    """Return why a task may not run, or None if it may."""
     assert isinstance(node.spec, Task)
     if node.spec.runner != "sql":
         return f"it is a {node.spec.runner} task"
@@ -37,7 +37,10 @@ def idle(task: Task) -> Task:
 
 
 def _is_confined(statement: str, dialect: str, temporary: set[str]) -> bool:
-    """`temporary` has the temporary tables that the task has made so far, and gets the one that this makes."""
+    """Return whether a statement writes only to DWA's schemas, or to temporary tables.
+
+    `temporary` has the temporary tables that the task has made so far, and gets the one that this makes.
+    """
     logging.getLogger("sqlglot").setLevel(logging.ERROR)  # It would log each statement that it does not know.
     try:
         tree = sqlglot.parse_one(statement, read=dialect)
@@ -48,32 +51,32 @@ def _is_confined(statement: str, dialect: str, temporary: set[str]) -> bool:
         return False
     if isinstance(tree, exp.Create | exp.Drop) and tree.kind not in ("TABLE", "VIEW"):
         return False
-    if isinstance(tree, exp.Create) and any(not _is_own(each) for each in _stood_on(tree)):
+    if isinstance(tree, exp.Create) and any(not _is_in_dwa_schema(table) for table in _underlying_tables(tree)):
         return False
     if isinstance(tree, exp.Create) and tree.find(exp.TemporaryProperty) and (made := tree.this.find(exp.Table)):
         temporary.add(made.sql(dialect))
     changes = list(tree.find_all(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create))
     # The branches of a MERGE name no table of their own.
-    written = [each.this for each in changes if not isinstance(each.parent, exp.When)]
+    written = [change.this for change in changes if not isinstance(change.parent, exp.When)]
     if isinstance(tree, exp.Drop | exp.TruncateTable):
         written += tree.find_all(exp.Table)
     elif not isinstance(tree, exp.Query) and tree not in changes:
         return False
-    tables = (each.this if isinstance(each, exp.Schema) else each for each in written)
-    names = {each.sql(dialect) if each else "" for each in tables if not _is_own(each)}
+    tables = (target.this if isinstance(target, exp.Schema) else target for target in written)
+    names = {table.sql(dialect) if table else "" for table in tables if not _is_in_dwa_schema(table)}
     is_confined = names <= temporary
     temporary -= names if isinstance(tree, exp.Drop) else set()
     return is_confined
 
 
-def _stood_on(creation: exp.Create) -> list[exp.Table]:
+def _underlying_tables(creation: exp.Create) -> list[exp.Table]:
     """List the tables that a later write to the new table or view could reach."""
     if creation.kind != "VIEW":
         parts = creation.find_all(exp.Properties, exp.Reference)
         return [table for part in parts for table in part.find_all(exp.Table)]
-    local = {each.alias for each in creation.find_all(exp.CTE)}
-    return [each for each in creation.find_all(exp.Table) if each.db or each.name not in local]
+    local = {cte.alias for cte in creation.find_all(exp.CTE)}
+    return [table for table in creation.find_all(exp.Table) if table.db or table.name not in local]
 
 
-def _is_own(table: exp.Expr | None) -> bool:
+def _is_in_dwa_schema(table: exp.Expr | None) -> bool:
     return isinstance(table, exp.Table) and not table.catalog and table.db.lower() in SCHEMAS

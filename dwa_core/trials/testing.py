@@ -18,9 +18,10 @@ from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.tests import Expectation, ProjectTest, Rows
 from dwa_core.publish.discovery import Listing
 from dwa_core.reports.status import Status
-from dwa_core.trials.cases import GivenFiles, given_files, read_tests, with_files_only
+from dwa_core.trials.cases import read_tests
 from dwa_core.trials.expectations import Result, RowDifference, difference
-from dwa_core.trials.scope import Needs, closure, narrowed
+from dwa_core.trials.given_files import GivenFiles, given_files, with_files_only
+from dwa_core.trials.scope import Dependencies, closure, narrowed
 from dwa_core.trials.scratch import Scratch, open_scratch
 from dwa_core.warehouse.interfaces import WarehouseError
 
@@ -37,25 +38,26 @@ class TestResult:
     is_passed: bool
     differences: list[RowDifference]
     errors: list[str]
-    """What kept it from giving rows, or from comparing them."""
+    """These kept the test from giving rows, or from comparing them."""
     notes: list[str]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a test's files have given."""
+    """The scratch warehouse after a test's files have been loaded."""
 
     scratch: Scratch
     status: Status
 
     def errors(self) -> list[str]:
-        troubles = (each for each in self.status.problems if each.kind != "held")
+        problems = (problem for problem in self.status.problems if problem.kind != "held")
         return [
-            f"{each.subject} {'is paused' if each.kind == 'paused' else 'failed'}: {each.reason}" for each in troubles
+            f"{problem.subject} {'is paused' if problem.kind == 'paused' else 'failed'}: {problem.reason}"
+            for problem in problems
         ]
 
     def held(self) -> dict[str, str]:
-        return {each.subject: each.reason for each in self.status.problems if each.kind == "held"}
+        return {problem.subject: problem.reason for problem in self.status.problems if problem.kind == "held"}
 
     def table(self, name: str) -> Result:
         services = self.scratch.services
@@ -68,40 +70,38 @@ class Outcome:
 
     def rejected(self) -> Result:
         with self.scratch.services.ledger() as ledger:
-            rows = {
-                (each.path, each.row_number, each.field, each.value, each.reason) for each in ledger.read(RejectedRow)
-            }
+            rows = {(row.path, row.row_number, row.field, row.value, row.reason) for row in ledger.read(RejectedRow)}
         return Result(["path", "row", "field", "value", "reason"], list(rows))
 
     def findings(self, checks: list[str]) -> Result:
-        results = [each for name in checks for each in run_checks_now(self.scratch.services, name)]
-        if broken := [each for each in results if each.status == "error"]:
+        results = [result for name in checks for result in run_checks_now(self.scratch.services, name)]
+        if broken := [result for result in results if result.status == "error"]:
             raise DwaError(f"the check {broken[0].name} could not be run: {broken[0].detail}")
-        return Result(["check", "value"], [(each.name, each.value) for each in results])
+        return Result(["check", "value"], [(result.name, result.value) for result in results])
 
 
 class Suite:
-    """A project's tests. Of the variables in `dwa.yaml`, they need only those of a target that is a server."""
+    """Runs a project's tests. Of the variables in `dwa.yaml`, they need only those of a target that is a server."""
 
     def __init__(self, folder: Path, environment: str | None) -> None:
         problems = Problems()
         self._written = with_files_only(read_declarations(folder, environment, problems, expands=False))
         self.project = resolve_project(self._written, problems)
-        self.needs, self.tests = Needs(self.project), read_tests(self.project.folder)
+        self.needs, self.tests = Dependencies(self.project), read_tests(self.project.folder)
 
     def named(self, name: str) -> list[Declared[ProjectTest]]:
         """List the test of this name, or else those in the file of this name."""
-        found = [each for each in self.tests if each.item.name == name]
-        found = found or [each for each in self.tests if name in (each.place.file, Path(each.place.file).stem)]
+        found = [test for test in self.tests if test.item.name == name]
+        found = found or [test for test in self.tests if name in (test.place.file, Path(test.place.file).stem)]
         if not found:
-            fix = suggestion(name, [each.item.name for each in self.tests]) if self.tests else "Write it in tests/."
+            fix = suggestion(name, [test.item.name for test in self.tests]) if self.tests else "Write it in tests/."
             raise UnknownNameError(f'There is no test "{name}". {fix}')
         return found
 
     def run(self, name: str | None = None, observer: Observer | None = None) -> Iterator[TestResult]:
         """Run all tests, or those of a name. A mistake in any of them is raised before one runs."""
         tests, problems = self.named(name) if name else self.tests, Problems()
-        prepared = [(each, *self.prepare(each, problems)) for each in tests]
+        prepared = [(test, *self.prepare(test, problems)) for test in tests]
         problems.raise_any()
         for test, files, parts in prepared:
             started, expect = time.monotonic(), test.item.expect
@@ -117,13 +117,15 @@ class Suite:
     def prepare(self, test: Declared[ProjectTest], problems: Problems) -> tuple[GivenFiles, set[Ref]]:
         """Return a test's files, and the parts of the project that they and its expectation name."""
         project, files = self.project, given_files(test, self.project.folder, problems)
-        listing, sources = Listing(files.list()), [each.source for each in project.sources.values()]
-        given = [each for each in sources if any(each.pattern_of(file.path) for file in files.list())]
+        listing, sources = Listing(files.list()), [published.source for published in project.sources.values()]
+        given = [source for source in sources if any(source.pattern_of(file.path) for file in files.list())]
         for stray in listing.strays(sources):
-            if not any(each.pattern_of(stray.path) for each in given):
+            if not any(source.pattern_of(stray.path) for source in given):
                 fix = f"Rename it: {stray.reason or 'no path matches it'}."
                 problems.add(test.place.at("given", stray.path), f'no source reads "{stray.path}"', fix)
-        parts = {each.ref for each in given} | {own.ref for each in given for own in project.groups_of(each.name)}
+        parts = {source.ref for source in given} | {
+            group.ref for source in given for group in project.groups_of(source.name)
+        }
         expect, place = test.item.expect or Expectation(), test.place.at("expect")
         for name in expect.tables:
             parts.update(self._makers(name, place.at(name), problems))
@@ -137,11 +139,14 @@ class Suite:
     def outcome(self, files: GivenFiles, parts: set[Ref]) -> Iterator[Outcome]:
         """Load the files, and run each mart and task among the parts and what they need, whatever it waits for."""
         written = narrowed(self._written, closure(parts, self.needs.of))
-        is_small = sum(each.size for each in files.list()) < _SMALL_BYTES
+        is_small = sum(file.size for file in files.list()) < _SMALL_BYTES
         with open_scratch(written, self.project, files, is_small=is_small) as scratch:
             status, graph = scratch.embedded.run(), scratch.services.project.graph
             for name in graph.order:
-                if any(each.name == name and each.kind != "check" and not each.last_run for each in status.followups):
+                if any(
+                    followup.name == name and followup.kind != "check" and not followup.last_run
+                    for followup in status.followups
+                ):
                     status = scratch.embedded.rerun(name)
             yield Outcome(scratch, status)
 
@@ -158,7 +163,7 @@ class Suite:
         self, expect: Expectation, files: GivenFiles, parts: set[Ref]
     ) -> tuple[list[RowDifference], list[str], list[str]]:
         wanted: dict[str, Rows | None] = {
-            "held": tuple({"path": each} for each in expect.held),
+            "held": tuple({"path": path} for path in expect.held),
             "rejected": expect.rejected,
             **expect.tables,
             "findings": tuple({"check": name, "value": str(value)} for name, value in expect.findings.items()),
@@ -166,7 +171,7 @@ class Suite:
         with self.outcome(files, parts) as outcome:
             differences, errors, held = list[RowDifference](), outcome.errors(), outcome.held()
             readers: dict[str, Callable[[], Result]] = {
-                "held": lambda: Result(["path"], [(each,) for each in held]),
+                "held": lambda: Result(["path"], [(path,) for path in held]),
                 "rejected": outcome.rejected,
                 "findings": lambda: outcome.findings(list(expect.findings)),
             }

@@ -2,7 +2,7 @@
 
 from fastapi.testclient import TestClient
 
-from dwa_core.console.access import LocalDoor
+from dwa_core.console.access import LocalAuthenticator
 from dwa_core.console.app import create_app
 from dwa_core.runtime.watching import Watcher
 
@@ -10,7 +10,7 @@ from dwa_core.runtime.watching import Watcher
 class Console(TestClient):
     def __init__(self, site, address="127.0.0.1"):
         self.site, self.watcher = site, Watcher(site.folder, None, site.recorder)
-        super().__init__(create_app(self.watcher, LocalDoor(address, "tester")), base_url="http://localhost")
+        super().__init__(create_app(self.watcher, LocalAuthenticator(address, "tester")), base_url="http://localhost")
 
     def settle(self):
         """The first look at a project deploys it, and the second finds its files."""

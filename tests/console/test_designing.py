@@ -6,6 +6,8 @@ import io
 import pytest
 
 from dwa_core.authoring import samples
+from dwa_core.authoring.editing import Editor
+from dwa_core.authoring.folder_store import FolderStore
 from dwa_core.console.access import EDITOR_TOKEN, READER_TOKEN
 from tests import star
 from tests.browsing import written
@@ -173,6 +175,17 @@ def test_what_names_a_source_or_its_field_follows_a_rename_and_nothing_reloads(s
     assert (saved["mappings"][1]["optionalCalculation"], saved["where"]) == ("upper(value) || 'v'", "value <> ''")
     assert console.settle().read("status")["problems"] == []
     assert (console.read("runs"), site.table("core.thing", "id, v, rate")) == (runs, [("1", "Av", "9")])
+
+
+@pytest.mark.parametrize("kind", ["sqlserver", "fabric"])
+def test_a_calculation_in_t_sql_follows_a_renamed_field(site, kind):
+    site.simple(value={"optionalCalculation": "upper([v])"})
+    site.configure(target={"type": kind, "host": "127.0.0.1", "database": "dw"})
+    editor = Editor(FolderStore(site.folder), None, lambda _: None)
+    old = editor.snapshot().find("sources", "t")
+    fields = [old.values["fields"][0], {"fieldKey": "worth", "renamedFrom": "v"}]
+    editor.save("sources", "t", old.revision, old.values | {"fields": fields}, renames={"v": "worth"})
+    assert written(site, "mappings/all.yaml")["mappings"][1]["optionalCalculation"] == "upper(worth)"
 
 
 def test_a_fact_keeps_its_column_when_its_dimension_is_renamed(site):

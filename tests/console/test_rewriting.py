@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from dwa_core.authoring.rewriting import as_read, rewritten
+from dwa_core.authoring.rewriting import rewritten
+from dwa_core.authoring.values import as_read
 from dwa_core.project.spec.documents import read_document
 from dwa_core.project.spec.problems import Problems
 

@@ -1,4 +1,4 @@
-"""The commands that take files back, and accept them."""
+"""Declares the commands that take files back, and accept them."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -11,7 +11,7 @@ from dwa_core.cli.calls import Call, command
 def _decision(function: Callable[..., int]) -> click.Command:
     paths = click.argument("paths", nargs=-1, required=True)
     at = click.option(
-        "--at", metavar="TIME", help="Of an undated path: the delivery of this day or time.  [default: the newest]"
+        "--at", metavar="TIME", help="For a path with no date, the delivery of this time or day.  [default: the newest]"
     )
     dry_run = click.option("--dry-run", is_flag=True, help="Only count what would change.")
     content = click.option("--content", type=click.IntRange(1), metavar="N", help="Only this content_id of dwa.files.")

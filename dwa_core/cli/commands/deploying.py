@@ -1,4 +1,4 @@
-"""The commands that compare the warehouse with the project, and change it."""
+"""Declares the commands that compare the warehouse with the project, and change it."""
 
 import click
 
@@ -14,7 +14,7 @@ from dwa_core.cli.calls import Call, command
 )
 def plan(call: Call, shows_sql: bool, shows_data: bool, markdown: bool, exit_code: bool) -> int:
     """Compare the project with what is deployed. Nothing is changed."""
-    from dwa_core.cli.plans import plan_as_markdown, report_plan, waits
+    from dwa_core.cli.plans import needs_rebuild, plan_as_markdown, report_plan
     from dwa_core.deploy.plan import plan
 
     if markdown and call.json:
@@ -28,7 +28,7 @@ def plan(call: Call, shows_sql: bool, shows_data: bool, markdown: bool, exit_cod
         click.echo(plan_as_markdown(changes, data, call.environment, shows_sql=shows_sql))
     else:
         report_plan(changes, data, shows_sql=shows_sql, json=call.json)
-    return int(exit_code and (waits(changes) or any(each.kind == "error" for each in changes)))
+    return int(exit_code and (needs_rebuild(changes) or any(change.kind == "error" for change in changes)))
 
 
 @command()

@@ -1,4 +1,4 @@
-"""The commands that read the project, and need no warehouse."""
+"""Declares the commands that read the project, and need no warehouse."""
 
 from collections import Counter
 from pathlib import Path
@@ -37,7 +37,9 @@ def validate(call: Call) -> None:
 @click.argument("name", required=False)
 @click.option("--mermaid", is_flag=True, help="Write a Mermaid flowchart.")
 @click.option(
-    "--kind", type=click.Choice(["source", "group", "object", "mart"]), help="Which NAME is meant, of several."
+    "--kind",
+    type=click.Choice(["source", "group", "object", "mart"]),
+    help="What NAME is, if several things have that name.",
 )
 def lineage(call: Call, name: str | None, mermaid: bool, kind: "Kind | None") -> None:
     """Show which fields each column comes from: all, or those around NAME, such as Order or Order.Status."""
@@ -53,7 +55,7 @@ def lineage(call: Call, name: str | None, mermaid: bool, kind: "Kind | None") ->
 @click.argument("mart", required=False)
 def configurations(call: Call, mart: str | None) -> None:
     """Show the technical columns' settings as they hold for each mart, or for MART, and where each was set."""
-    from dwa_core.cli.marts import report_configurations
+    from dwa_core.cli.explanations import report_configurations
 
     report_configurations(call.project(expands=False), mart, json=call.json)
 

@@ -1,4 +1,4 @@
-"""The commands by which one environment follows another."""
+"""Declares the commands by which one environment follows another."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ from dwa_core.cli.calls import Call, command, dwa
 
 
 @command()
-@click.option("--force", is_flag=True, help="Take it even if it may be the other environment's own, and no copy.")
+@click.option("--force", is_flag=True, help="Take it even if it may be the original and not a copy.")
 def adopt(call: Call, force: bool) -> None:
     """Take a copy of another environment's warehouse as this one's, with its rows, keys and decisions."""
     from dwa_core.cli.progress import say
@@ -61,9 +61,8 @@ def export(call: Call, file: Path) -> None:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def import_command(call: Call, file: Path) -> int:
     """Make the decisions in FILE here too. One on a file that has yet to land holds when it does."""
-    from dwa_core.cli.progress import say
+    from dwa_core.cli.explanations import report_imported
     from dwa_core.cli.reports import report_work
-    from dwa_core.cli.text import counted, some
     from dwa_core.errors import InvalidCallError
     from dwa_core.runtime.shared_decisions import MAX_FILE_BYTES, Decisions, import_decisions
 
@@ -72,12 +71,8 @@ def import_command(call: Call, file: Path) -> int:
     given = Decisions.parse(file.read_bytes(), str(file))
     with call.opened() as (embedded, progress):
         imported = import_decisions(embedded.services, given)
-        lines = [(verb, some(paths)) for verb in ("retracted", "approved") if (paths := getattr(imported, verb))]
-        lines += [("waiting", f"{some(imported.waiting)}: decided on arrival")] * bool(imported.waiting)
-        lines += [("erased", counted(imported.erasures, "erasure"))] * bool(imported.erasures)
-        for line in [*lines, *(("note", each) for each in imported.notes)] if not call.json else ():
-            say(*line)
+        has_news = report_imported(imported, json=call.json)
         embedded.work()
         status = embedded.status()
-    idle = "" if lines else "All of those decisions hold here already."
+    idle = "" if has_news else "All of those decisions hold here already."
     return report_work(progress, status, json=call.json, idle=idle, imported=imported)

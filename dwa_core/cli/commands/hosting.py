@@ -1,4 +1,4 @@
-"""The commands that set up and feed the app in Azure."""
+"""Declares the commands that check the app in Azure, and exchange the project with it."""
 
 from pathlib import Path
 
@@ -10,7 +10,9 @@ from dwa_core.cli.calls import Call, command
 @command()
 @click.option("--end-to-end", is_flag=True, help="Instead, follow a probe file through the running app.")
 @click.option("--send-event", is_flag=True, help="Send the probe's event from here, where there is no Event Grid.")
-@click.option("--timeout", type=click.IntRange(1, 7200), metavar="SECONDS", help="For each step.  [default: 180]")
+@click.option(
+    "--timeout", type=click.IntRange(1, 7200), metavar="SECONDS", help="How long to wait for each step.  [default: 180]"
+)
 def doctor(call: Call, end_to_end: bool, send_event: bool, timeout: int | None) -> int:
     """Check access to storage and warehouse, name what is missing, and print the warehouse's set-up SQL."""
     from dwa_core.cli.reports import report_findings

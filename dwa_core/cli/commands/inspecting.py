@@ -1,4 +1,4 @@
-"""The commands that read the warehouse."""
+"""Declares the commands that read the warehouse."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

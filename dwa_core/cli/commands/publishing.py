@@ -1,4 +1,4 @@
-"""The commands that describe the warehouse to other people and tools."""
+"""Declares the commands that describe the warehouse to other people and tools."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The commands that load files and run follow-ups."""
+"""Declares the commands that load files and run follow-ups."""
 
 from pathlib import Path
 
@@ -18,8 +18,19 @@ def run(call: Call) -> int:
 
 
 @command(reports=False)
-@click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 takes a free one.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs DWA_CONSOLE_TOKEN.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8642,
+    show_default=True,
+    help="The port to listen on; 0 takes a free one.",
+)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Any but loopback needs DWA_CONSOLE_TOKEN.",
+)
 def serve(call: Call, port: int, host: str) -> None:
     """Load files as they land, and serve the console, until stopped."""
     from dwa_core.cli.serve import run_server
@@ -50,7 +61,9 @@ def check(call: Call, name: str | None) -> int:
 
 
 @command(reports=False)
-@click.option("--threads", type=click.IntRange(1, 64), default=2, show_default=True, help="Messages at a time.")
+@click.option(
+    "--threads", type=click.IntRange(1, 64), default=2, show_default=True, help="How many messages to handle at a time."
+)
 @click.option("--every", type=click.FloatRange(0.1), default=30, show_default=True, help="Seconds between timers.")
 def worker(call: Call, threads: int, every: float) -> None:
     """Work on the app's Storage queues, with the pushed project, until stopped."""

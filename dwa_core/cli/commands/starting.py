@@ -1,4 +1,4 @@
-"""The commands that start a project."""
+"""Declares the commands that start a project."""
 
 from pathlib import Path
 
@@ -50,13 +50,13 @@ def infer(call: Call, given: tuple[str, ...], encoding: str, header: tuple[str, 
         from dwa_core.authoring.source_tables import infer_tables
 
         inferred = infer_tables(call.project(expands=False), given[0], given[1:])
-    elif any("://" in each or ("@" in each and not Path(each).exists()) for each in given):
+    elif any("://" in name or ("@" in name and not Path(name).exists()) for name in given):
         raise click.UsageError("Name files that exist, or first a URL such as postgresql://user@host/database.")
     else:
         from dwa_core.authoring import inferring
 
-        files = [click.Path(exists=True).convert(each, None, None) for each in given]
-        inferred = inferring.infer(call.project(expands=False), [Path(str(each)) for each in files], encoding, header)
+        files = [click.Path(exists=True).convert(name, None, None) for name in given]
+        inferred = inferring.infer(call.project(expands=False), [Path(str(file)) for file in files], encoding, header)
     report_inferred(inferred, json=call.json)
 
 

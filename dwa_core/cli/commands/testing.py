@@ -1,4 +1,4 @@
-"""The command that runs a project's tests."""
+"""Declares the command that runs a project's tests."""
 
 from pathlib import Path
 
