@@ -1,17 +1,18 @@
-"""The kinds of failure that callers tell apart. Anything else is a bug, and keeps its traceback."""
+"""Defines the kinds of failure that callers tell apart. Anything else is a bug, and keeps its traceback."""
 
 
 class DwaError(Exception):
-    """A failure whose message is written for the user."""
+    """Something failed, and the message is written for the user."""
 
     _unmasked: str | None = None
 
     @property
     def unmasked(self) -> str:
-        """The message as it was before any sensitive values were taken out of it."""
+        """Return the message as it was before any sensitive values were taken out of it."""
         return self._unmasked or str(self)
 
     def mask(self, message: str) -> None:
+        """Replace the message by one that has no sensitive values. `unmasked` keeps the original."""
         self._unmasked, self.args = self.unmasked, (message,)
 
 

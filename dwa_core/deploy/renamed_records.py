@@ -83,19 +83,20 @@ def following_renames(
 
 def moved_folders(moves: list[Move], names: Mapping[Ref, str], ledger: LedgerSql) -> FolderChanges | None:
     """Return what a round of renames does to the folders that hold Published rows."""
-    own = [each for each in moves if each.old.is_folder]
-    keys = {ref.name: key for ref, key in names.items() if ref.owner}
-    sources = {
-        each.definition
-        for each in own
-        if [c.identity for c in each.old.columns] != [c.identity for c in each.new.columns]
+    moved = [move for move in moves if move.old.is_folder]
+    # Only a source's own fields count: another source, or an object, may rename a column of the same name.
+    keys = {
+        move.definition: {
+            ref.name: key for ref, key in names.items() if ref.owner and ref.owner.renamed(names) == move.definition
+        }
+        for move in moved
+        if move.changes_identities
     }
     folders = [
-        rewritten_folder(each.old, each.new, ledger.dialect, renamed=keys if each.definition in sources else {})
-        for each in own
+        rewritten_folder(move.old, move.new, ledger.dialect, renamed=keys.get(move.definition)) for move in moved
     ]
-    removed = {each.old.name for each in own} - {each.new.name for each in own}
-    return FolderChanges(folders, sorted(removed)) if own else None
+    removed = {move.old.name for move in moved} - {move.new.name for move in moved}
+    return FolderChanges(folders, sorted(removed)) if moved else None
 
 
 def _new_name(name: str, names: Mapping[Ref, str]) -> str:

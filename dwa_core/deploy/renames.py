@@ -29,6 +29,11 @@ class Move:
         pairs = zip(self.old.columns, self.new.columns, strict=True)
         return {old.name: new.name for old, new in pairs if old.name != new.name}
 
+    @property
+    def changes_identities(self) -> bool:
+        """Return whether the project has renamed one of its columns, though that may keep its name in the table."""
+        return [column.identity for column in self.old.columns] != [column.identity for column in self.new.columns]
+
 
 @dataclass(frozen=True)
 class Round:
@@ -54,13 +59,12 @@ class Renames:
             targets = step()
             if targets or (step == self._as_wanted and names and not self.rounds):
                 self.shapes = self._with_names(targets)
-                moves = [
-                    Move(ref, *pair)
+                pairs = (
+                    Move(ref, old, new)
                     for ref, shape in self.shapes.items()
-                    for pair in zip(before[ref].tables, shape.tables, strict=True)
-                    if pair[0] != pair[1]
-                    or [each.identity for each in pair[0].columns] != [each.identity for each in pair[1].columns]
-                ]
+                    for old, new in zip(before[ref].tables, shape.tables, strict=True)
+                )
+                moves = [move for move in pairs if move.old != move.new or move.changes_identities]
                 self.rounds.append(Round(before := self.shapes, moves))
 
     def former(self, ref: Ref) -> Ref:

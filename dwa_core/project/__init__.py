@@ -1,1 +1,1 @@
-"""The metadata: what users declare, and what it means once every name is resolved."""
+"""Reads a project: `spec` has what users declare, and `resolve` and `marts` work out what it means."""

@@ -1,4 +1,4 @@
-"""Reads a project folder."""
+"""Reads a project folder into declarations, and resolves those into a `Project`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,14 +7,18 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic.alias_generators import to_camel
+
 from dwa_core.errors import InvalidCallError
 from dwa_core.project.marts.resolve import with_marts
 from dwa_core.project.resolve.entities import Model
+from dwa_core.project.resolve.graph import Graph
 from dwa_core.project.resolve.graph_builder import GraphBuilder
 from dwa_core.project.resolve.groups import check_sharing, check_spans, resolve_group
 from dwa_core.project.resolve.history import check_holders
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import resolve_sources
+from dwa_core.project.resolve.published import Published, resolve_sources
+from dwa_core.project.resolve.resolved import Group
 from dwa_core.project.spec.archive import SUFFIXES, is_project_file
 from dwa_core.project.spec.configurations import Configurations
 from dwa_core.project.spec.documents import declare, read_document
@@ -35,13 +39,13 @@ Item = TypeVar("Item", Source, ModelObject, MappingGroup, MartSpec, Task, Check)
 
 @dataclass(frozen=True)
 class Declarations:
-    """What a project's files say, before any name in them is looked up."""
+    """Holds what a project's files say, before any name in them is looked up."""
 
     folder: Path
     environment: str | None
     settings: Settings
     places: dict[str, Place]
-    """Of each key of the settings."""
+    """This says where each key of the settings is written."""
     variables: frozenset[str]
     sources: dict[str, Declared[Source]]
     objects: dict[str, Declared[ModelObject]]
@@ -54,7 +58,7 @@ class Declarations:
 def read_project(
     folder: Path, environment: str | None = None, *, expands: bool = True, is_strict: bool = False
 ) -> Project:
-    """The project in a folder. Raises ProjectError with all that is wrong with it.
+    """Return the project in a folder, or raise ProjectError with all that is wrong with it.
 
     Work that connects to nothing can leave each `${NAME}` as it is, and so needs no secrets. Tasks read
     theirs when they run; `is_strict` reports those that are not set.
@@ -65,6 +69,7 @@ def read_project(
 
 
 def read_declarations(folder: Path, environment: str | None, problems: Problems, *, expands: bool) -> Declarations:
+    """Read and check each file by itself, and add what is wrong to `problems`."""
     variables = Variables(expands)
     settings, places = _read_settings(folder, environment or None, variables, problems)
     return Declarations(
@@ -84,27 +89,13 @@ def read_declarations(folder: Path, environment: str | None, problems: Problems,
 
 def resolve_project(written: Declarations, problems: Problems, *, is_strict: bool = False) -> Project:
     """Return the project that the declarations mean, or raise ProjectError with these and any further problems."""
-    settings, places, marts, checks = written.settings, written.places, written.marts, written.checks
-    sources, objects, mappings = written.sources, written.objects, written.mappings
-    if settings.surrogate_keys == "sequence" and (engine := settings.target.type) in ("databricks", "fabric"):
-        problems.add(Place("dwa.yaml"), f"{engine.title()} has no sequences", "Remove surrogateKeys, to use hashes.")
-
-    published = resolve_sources(sources, settings.naming, problems)
-    for name in settings.tables.keys() - (tables := [name for name, each in sources.items() if each.item.table]):
-        problems.unknown(places["tables"].at(name), "source with a table", name, tables)
-    urls = [(each.item.extract.url, each.place.at("extract")) for each in sources.values() if each.item.extract]
-    for url, place in urls if is_strict else ():
-        require_set(url, place, problems)
-    model = Model(objects, settings, problems)
-    check_spans(objects, problems)
-    groups = {}
-    for name, declared in mappings.items():
-        if declared.item.source in published:
-            groups[name] = resolve_group(declared, published, model, settings.target.sql_dialect, problems)
-        else:
-            problems.unknown(declared.place.at("source"), "source", declared.item.source, published)
-    check_sharing(groups, mappings, model, problems)
-    check_holders(groups, mappings, problems)
+    settings, places = written.settings, written.places
+    _check_settings(written, problems)
+    published = resolve_sources(written.sources, settings.naming, problems)
+    url_variables = _url_variables(written, problems, is_strict=is_strict)
+    model = Model(written.objects, settings, problems)
+    check_spans(written.objects, problems)
+    groups = _resolve_groups(written, published, model, problems)
     project = Project(
         written.folder, written.environment, settings, published, model.objects, model.entities, groups, ""
     )
@@ -114,42 +105,83 @@ def resolve_project(written: Declarations, problems: Problems, *, is_strict: boo
         Declared(settings.overrides, places["overrides"]),
         problems,
     )
-    project = with_marts(marts, project, configurations, problems)
+    project = with_marts(written.marts, project, configurations, problems)
 
     builder = GraphBuilder(project, problems, requires_variables=is_strict)
     for name in project.marts:
-        builder.add_mart(marts[name])
+        builder.add_mart(written.marts[name])
     for task in written.tasks.values():
         builder.add_task(task)
-    for check in checks.values():
+    for check in written.checks.values():
         builder.add_check(check)
     graph = builder.graph()
     problems.raise_any()
 
-    by_kind: dict[RefKind, Mapping[str, Declared[Any]]] = {
-        "source": sources,
-        "object": objects,
-        "group": mappings,
-        "mart": marts,
-        "check": checks,
-    }
-    places_by_ref = {Ref(kind, name): each.place for kind, own in by_kind.items() for name, each in own.items()}
-    specs = [
-        settings.naming,
-        settings.overrides,
-        *settings.configurations,
-        *(node.spec for node in graph.nodes.values()),
-    ]
-    specs += [each.item for own in (sources, objects, mappings) for each in own.values()]
-    parts = [*(spec.model_dump_json() for spec in specs), *(node.command for node in graph.nodes.values())]
-    parts.append(repr((Access.of(settings.target), settings.surrogate_keys, settings.constraints, settings.tables)))
     return replace(
         project,
-        fingerprint=sha256("".join(parts).encode()).hexdigest(),
+        fingerprint=_fingerprint(written, graph),
         graph=graph,
-        variables=written.variables | builder.variables | {name for url, _ in urls for name in names_in(url)},
-        places=places_by_ref,
+        variables=written.variables | builder.variables | url_variables,
+        places=_places_by_ref(written),
     )
+
+
+def _check_settings(written: Declarations, problems: Problems) -> None:
+    """Report the settings that do not suit the engine or the sources."""
+    settings, places = written.settings, written.places
+    if settings.surrogate_keys == "sequence" and (engine := settings.target.type) in ("databricks", "fabric"):
+        fix = "Remove surrogateKeys, to use hashes."
+        problems.add(places["surrogateKeys"], f"{engine.title()} has no sequences", fix)
+    tables = [name for name, source in written.sources.items() if source.item.table]
+    for name in settings.tables.keys() - tables:
+        problems.unknown(places["tables"].at(name), "source with a table", name, tables)
+
+
+def _url_variables(written: Declarations, problems: Problems, *, is_strict: bool) -> set[str]:
+    """Return the environment variables in the URLs of extractions. With `is_strict`, report those that are not set."""
+    names: set[str] = set()
+    for source in written.sources.values():
+        if extract := source.item.extract:
+            names.update(names_in(extract.url))
+            if is_strict:
+                require_set(extract.url, source.place.at("extract"), problems)
+    return names
+
+
+def _resolve_groups(
+    written: Declarations, sources: dict[str, Published], model: Model, problems: Problems
+) -> dict[str, Group]:
+    groups, dialect = {}, written.settings.target.sql_dialect
+    for name, declared in written.mappings.items():
+        if declared.item.source in sources:
+            groups[name] = resolve_group(declared, sources, model, dialect, problems)
+        else:
+            problems.unknown(declared.place.at("source"), "source", declared.item.source, sources)
+    check_sharing(groups, written.mappings, model, problems)
+    check_holders(groups, written.mappings, problems)
+    return groups
+
+
+def _places_by_ref(written: Declarations) -> dict[Ref, Place]:
+    by_kind: dict[RefKind, Mapping[str, Declared[Any]]] = {
+        "source": written.sources,
+        "object": written.objects,
+        "group": written.mappings,
+        "mart": written.marts,
+        "check": written.checks,
+    }
+    return {Ref(kind, name): declared.place for kind, items in by_kind.items() for name, declared in items.items()}
+
+
+def _fingerprint(written: Declarations, graph: Graph) -> str:
+    """Return a digest of all that a deploy depends on. The warehouse stores it, so the order of its parts is fixed."""
+    settings, nodes = written.settings, graph.nodes.values()
+    specs = [settings.naming, settings.overrides, *settings.configurations, *(node.spec for node in nodes)]
+    for items in (written.sources, written.objects, written.mappings):
+        specs += [declared.item for declared in items.values()]
+    parts = [*(spec.model_dump_json() for spec in specs), *(node.command for node in nodes)]
+    parts.append(repr((Access.of(settings.target), settings.surrogate_keys, settings.constraints, settings.tables)))
+    return sha256("".join(parts).encode()).hexdigest()
 
 
 def is_project(folder: Path) -> bool:
@@ -163,26 +195,28 @@ def _settings_file(folder: Path) -> Path | None:
 def _read_settings(
     folder: Path, environment: str | None, variables: Variables, problems: Problems
 ) -> tuple[Settings, dict[str, Place]]:
-    """With the place of each key. On a problem it gives the defaults, so that the other files can still be checked."""
+    """Return the settings, with the place of each key.
+
+    On a problem it gives the defaults, so that the other files can still be checked.
+    """
     if not (path := _settings_file(folder)):
         raise InvalidCallError(
             f"There is no dwa.yaml in {folder}. Name the project with --project, or start one with `dwa init`."
         )
     document = read_document(path, path.name, problems) or Declared(None, Place(path.name))
-    settings, overlay = (
-        _overlaid(document, environment, variables, problems),
-        document.place.at("environments", environment or ""),
-    )
+    settings = _overlaid(document, environment, variables, problems)
+    overlay = document.place.at("environments", environment or "")
     return settings, {
         key: overlay.at(key) if environment and overlay.at(key) is not overlay else document.place.at(key)
-        for key in Settings.model_fields
+        for key in map(to_camel, Settings.model_fields)
     }
 
 
 def _overlaid(document: Declared[Any], environment: str | None, variables: Variables, problems: Problems) -> Settings:
+    """Return the settings of `dwa.yaml`, with those of the environment in place of the general ones."""
     values, place = document.item or {}, document.place
     environments = values.pop("environments", {}) if isinstance(values, dict) else {}
-    if not isinstance(environments, dict) or not all(isinstance(each, dict) for each in environments.values()):
+    if not isinstance(environments, dict) or not all(isinstance(overlay, dict) for overlay in environments.values()):
         problems.add(place.at("environments"), "environments is not valid", "Write each as name: {published: …}.")
         return Settings()
     if environment and environment not in environments:
@@ -217,13 +251,14 @@ def _read_items(folder: Path, kind: str, spec: type[Item], problems: Problems) -
             problems.add(
                 place.at("name"), f'"{first.item.name}" is already declared at {first.place}', "Rename one of them."
             )
-    refuse_swaps(((name, each.item.renamed_from, each.place) for name, each in items.items()), problems)
+    refuse_swaps(((name, declared.item.renamed_from, declared.place) for name, declared in items.items()), problems)
     return items
 
 
 def _entries(folder: Path, kind: str, problems: Problems) -> Iterator[tuple[Any, Place]]:
-    for path in sorted((folder / kind).rglob("*")):
-        name = path.relative_to(folder).as_posix()
+    """Yield the values and the place of each item in one of the project's folders."""
+    for path in sorted((folder / kind).rglob("*"), key=lambda path: path.parts):
+        name = "/".join(path.parts[len(folder.parts) :])
         if path.suffix.lower() not in SUFFIXES or "/." in name:
             continue
         if not is_project_file(name):
@@ -238,7 +273,7 @@ def _entries(folder: Path, kind: str, problems: Problems) -> Iterator[tuple[Any,
 
 
 def _names_in(path: Path) -> list[str]:
-    """What a file that does not parse seems to declare."""
+    """Return the names that a file which does not parse seems to declare."""
     try:
         return re.findall(r"""\bname["']?:\s*["']?([^\n"',}]*[^\s"',}])""", path.read_text(errors="replace"))
     except OSError:

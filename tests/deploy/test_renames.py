@@ -196,3 +196,21 @@ def test_the_plan_names_a_mart_whose_query_a_rename_breaks(site):
         mappings=group("things", source="t", autoMap="Item"),
     )
     assert planned(site)["mart All"] == "break"
+
+
+@pytest.mark.engines("duckdb", "postgres")
+def test_a_rejected_key_stays_unreadable_when_a_field_and_an_attribute_are_renamed_together(site, engine):
+    limits = {"maxRejectedRows": 1}
+    key = {"from": "id", "optionalCalculation": "coalesce(id, 0)"}
+    site.simple(source=limits, model={"loadingPattern": "full"})
+    site.declare(mappings=group("things", key | {"to": "Thing.Id"}, "v>Thing.V", source="t"))
+    site.deliver(1, "1,a", "2,b", "3,c").deliver(2, "1,a", "x,b", "3,c").load()
+    before = site.table("core.thing_history")
+    code = {"name": "*Code", "dataType": "Integer", "renamedFrom": "Id"}
+    site.declare(
+        source("t", "id:Integer", {"fieldKey": "w", "renamedFrom": "v"}, **limits),
+        model("Thing", code, "V", loadingPattern="full"),
+        group("things", key | {"to": "Thing.Code"}, "w>Thing.V", source="t"),
+    ).load()
+    assert site.command("deploy", "--rebuild", "Thing").exit_code == 0
+    assert site.table("core.thing_history") == before

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from dwa_core.project.reading import read_project
-from tests.harness import fields, group, model, problems, source
+from dwa_core.project.spec.types import DataType
+from tests.harness import day, fact, fields, followed, group, marts, model, problems, source
 
 
 def test_all_problems_are_reported_at_once(site):
@@ -111,3 +112,29 @@ def test_an_environment_overlays_the_settings_and_reads_variables(site, monkeypa
     assert 'Did you mean "prod"?' in problems(site, "prd")[0]
     monkeypatch.setenv("WHERE", "/data")
     assert read_project(site.folder, "prod").settings.published.text == "/data/b"
+
+
+def test_custom_is_no_built_in_type():
+    assert DataType.parse("custom").custom == "CUSTOM"
+
+
+def test_an_engine_without_sequences_is_told_of_at_the_key(site):
+    (site.folder / "dwa.yaml").unlink()
+    site.write("dwa.yml", "target: {type: fabric, host: h, database: d}\nsurrogateKeys: sequence\n")
+    assert problems(site) == ["dwa.yml:2: Fabric has no sequences Remove surrogateKeys, to use hashes."]
+
+
+@pytest.mark.parametrize("table", ["core.thing", "core.thing_history", "published.t"])
+def test_a_mart_that_selects_all_of_a_table_leaves_out_its_technical_columns(site, table):
+    marts(site.simple(), fact("f", sql=f"SELECT * FROM {table}", key="id"))
+    assert [column.name for column in read_project(site.folder).marts["f"].state_columns] == ["id", "v"]
+
+
+def test_marts_and_checks_can_name_the_start_of_a_current_version(site):
+    since = {"name": "since", "from": "dwa_valid_from"}
+    marts(site.simple(), fact("f", sql="SELECT * FROM core.thing", key="id", columns=[since]))
+    where = "dwa_valid_from > '2026-01-01 12:00:00'"
+    site.write("checks/c.yaml", {"name": "c", "type": "notNull", "table": "Thing", "column": "v", "where": where})
+    site.deliver(1, "1,").deliver(2, "2,b").load()
+    assert site.table("mart.f", "id, since") == [(1, day(1)), (2, day(2))]
+    assert followed(site)["c"] == 1

@@ -19,6 +19,7 @@ from dwa_core.project.spec.configurations import END, START, Configurations
 from dwa_core.project.spec.mart import ColumnSpec, DimensionUse, MartSpec
 from dwa_core.project.spec.naming import PLAIN, Namespace, loose
 from dwa_core.project.spec.problems import Declared, Place, Problems, suggestion
+from dwa_core.project.spec.technical_columns import PREFIX
 from dwa_core.project.spec.types import INTEGER, VARCHAR, DataType, Kind
 
 
@@ -27,10 +28,10 @@ def with_marts(
 ) -> Project:
     """Return the project with its marts, whose calculated types are estimates until the engine is asked."""
     resolve_marts = partial(_resolve_marts, declared, project, configurations)
-    marts, specs = resolve_marts(EngineTypes(), problems), [each.item for each in declared.values()]
+    marts, specs = resolve_marts(EngineTypes(), problems), [mart.item for mart in declared.values()]
     if not problems.broken:
         configurations.require_used(
-            {each.batch for each in specs if each.batch}, {each.project for each in specs if each.project}
+            {spec.batch for spec in specs if spec.batch}, {spec.project for spec in specs if spec.project}
         )
     readers: dict[str, list[str]] = {}
     for name, mart in marts.items():
@@ -57,8 +58,8 @@ def _resolve_marts(
         begun.add(name)
         spec, place = declared[name].item, declared[name].place
         tables_read = re.findall(r"\bmart\W+(\w+)", (spec.sql or "").lower())
-        mentioned = [by_table[each] for each in tables_read if each in by_table]
-        for other in (*(each.dimension for each in spec.dimensions), *spec.dependencies, *mentioned):
+        mentioned = [by_table[table] for table in tables_read if table in by_table]
+        for other in (*(use.dimension for use in spec.dimensions), *spec.dependencies, *mentioned):
             resolve(other)
         with reported(problems, place.at("sql" if spec.sql else "from")):
             marts[name] = _Resolver(declared[name], project, catalog, types, problems).mart(configurations, marts)
@@ -67,12 +68,14 @@ def _resolve_marts(
         if name not in marts:
             problems.broken.add(name)
 
-    for name in sorted(declared, key=lambda each: (declared[each].item.is_fact, bool(declared[each].item.sql))):
+    for name in sorted(declared, key=lambda name: (declared[name].item.is_fact, bool(declared[name].item.sql))):
         resolve(name)
     return marts
 
 
 class _Resolver:
+    """Resolves one mart."""
+
     def __init__(
         self, declared: Declared[MartSpec], project: Project, catalog: Catalog, types: EngineTypes, problems: Problems
     ) -> None:
@@ -99,7 +102,7 @@ class _Resolver:
         )
 
     def _zoned(self) -> MartSpec:
-        """Give a snapshot that names no zone its sources', so that a day's file is that day's snapshot."""
+        """Give a snapshot that names no time zone that of its sources, so that a day's file is that day's snapshot."""
         spec = self._spec
         if not isinstance(self._basis, SnapshotBasis) or "time_zone" in spec.model_fields_set:
             return spec
@@ -122,8 +125,13 @@ class _Resolver:
         effective = tuple(
             configurations.of(spec.batch, spec.project, Declared(spec.overrides, self._place.at("overrides")))
         )
-        key, values = self._outputs({loose(each.spec.column_name or each.spec.name) for each in effective})
-        roles, by_name = tuple(self._roles(others)), {each.spec.name: each for each in effective}
+        key, values = self._outputs(
+            {loose(configuration.spec.column_name or configuration.spec.name) for configuration in effective}
+        )
+        roles, by_name = (
+            tuple(self._roles(others)),
+            {configuration.spec.name: configuration for configuration in effective},
+        )
         for hop in self._basis.hops if spec.kind == "snapshot" else ():
             if self._project.retain_of(hop.entity) is not None:
                 raise ExpressionError(
@@ -148,7 +156,7 @@ class _Resolver:
             hops=tuple(self._basis.hops),
             configurations=effective,
             dependencies=tuple(
-                dict.fromkeys([*self._inputs(), *spec.dependencies, *(each.dimension.name for each in roles)])
+                dict.fromkeys([*self._inputs(), *spec.dependencies, *(role.dimension.name for role in roles)])
             ),
             record_source=self._record_source(),
             bounds=(technical.bound(by_name[START]), technical.bound(by_name[END])),
@@ -160,51 +168,63 @@ class _Resolver:
             if not self._basis.query.tables and not self._spec.dependencies and not self._spec.schedule:
                 return list(self._project.sources)
             tables = self._basis.query.tables
-        return [name for each in tables for name in each.origins]
+        return [name for listed in tables for name in listed.origins]
 
     def _reads(self) -> tuple[tuple[str, str], ...]:
         tables = self._basis.query.tables if isinstance(self._basis, QueryBasis) else []
-        return tuple((each.layer, each.origins[0] if each.layer == "published" else each.name) for each in tables)
+        return tuple(
+            (listed.layer, listed.origins[0] if listed.layer == "published" else listed.name) for listed in tables
+        )
 
     def _record_source(self) -> str:
         if not self._basis.hops:
             return "sql" if self._query else "calendar"
         entity = self._basis.hops[0].entity
-        return ", ".join(sorted({each.group.source for each in self._project.targets_of(entity)})) or entity.name
+        return ", ".join(sorted({target.group.source for target in self._project.targets_of(entity)})) or entity.name
 
     def _outputs(self, technical: set[str]) -> tuple[tuple[Output, ...], tuple[Output, ...]]:
-        """The business key, and the other columns. With none declared, those are all that the basis has."""
-        spec, basis = self._spec, self._basis
-        if isinstance(basis, ObjectBasis):
-            listed = self._catalog.layers["core"][basis.hops[0].entity.name]
-            names = {column: name for name, column in listed.columns.items()}
-            key, others = [names.get(each, each.name) for each in basis.hops[0].entity.key], list(listed.columns)
-            if spec.kind == "snapshot":
-                if listed.column(SNAPSHOT_DATE):
-                    raise ExpressionError(f"{listed.name} has a {SNAPSHOT_DATE} of its own", "Rename that attribute.")
-                key.append(SNAPSHOT_DATE)
-        else:
-            key, others = list(spec.key or ["date"]), list(basis.terms)
-        declared = [Declared(each, self._place.at("columns", index)) for index, each in enumerate(spec.columns)]
-        by_name = {loose(each.item.name): each for each in declared}
+        """Return the business key, and the other columns. With none declared, those are all that the basis has."""
+        spec, (key, others) = self._spec, self._names_in_basis()
+        declared = [Declared(column, self._place.at("columns", index)) for index, column in enumerate(spec.columns)]
+        by_name = {loose(column.item.name): column for column in declared}
         implied = key + (others if not declared or spec.kind == "date" else [])
         wanted = {
             loose(name): by_name.get(loose(name))
             or Declared(ColumnSpec.model_construct(name=name), self._place.at("key"))
             for name in implied
         }
-        all_of = [each for name, each in wanted.items() if name not in technical or name in by_name]
+        all_of = [column for name, column in wanted.items() if name not in technical or name in by_name]
         outputs = {}
-        for each in [*all_of, *(each for each in declared if each not in all_of)]:
-            with reported(self._problems, each.place):
-                output = self._output(each.item, each.place, is_key=loose(each.item.name) in map(loose, key))
-                self._columns.claim(output.column.name, f"{spec.name}.{each.item.name}", each.place)
-                former = self._naming.column(each.item.renamed_from or each.item.name)
+        for column in [*all_of, *(column for column in declared if column not in all_of)]:
+            with reported(self._problems, column.place):
+                output = self._output(column.item, column.place, is_key=loose(column.item.name) in map(loose, key))
+                self._columns.claim(output.column.name, f"{spec.name}.{column.item.name}", column.place)
+                former = self._naming.column(column.item.renamed_from or column.item.name)
                 if former != output.column.name:
-                    owner = f"the earlier name of {spec.name}.{each.item.name}"
-                    self._columns.claim(former, owner, each.place, "Deploy the rename first, then remove renamedFrom.")
-                outputs[loose(each.item.name)] = output
+                    owner = f"the earlier name of {spec.name}.{column.item.name}"
+                    self._columns.claim(
+                        former, owner, column.place, "Deploy the rename first, then remove renamedFrom."
+                    )
+                outputs[loose(column.item.name)] = output
         return tuple(filter(None, (outputs.pop(loose(name), None) for name in key))), tuple(outputs.values())
+
+    def _names_in_basis(self) -> tuple[list[str], list[str]]:
+        """Return the names of the business key, and those of all columns that the basis offers."""
+        spec, basis = self._spec, self._basis
+        if not isinstance(basis, ObjectBasis):
+            # A technical column that only `*` brings in is not asked for, and no column of a mart could have its name.
+            technical = (name for name in basis.terms if name.lower().startswith(PREFIX))
+            unasked = {name for name in technical if not re.search(rf"(?i)\b{re.escape(name)}\b", self._query)}
+            return list(spec.key or ["date"]), [name for name in basis.terms if name not in unasked]
+        entity = basis.hops[0].entity
+        listed = self._catalog.layers["core"][entity.name]
+        names = {column: name for name, column in listed.columns.items()}
+        key = [names.get(column, column.name) for column in entity.key]
+        if spec.kind == "snapshot":
+            if listed.column(SNAPSHOT_DATE):
+                raise ExpressionError(f"{listed.name} has a {SNAPSHOT_DATE} of its own", "Rename that attribute.")
+            key.append(SNAPSHOT_DATE)
+        return key, list(listed.columns)
 
     def _output(self, spec: ColumnSpec, place: Place, *, is_key: bool) -> Output:
         name = self._naming.column(spec.name)
@@ -247,7 +267,7 @@ class _Resolver:
         return given or estimate or VARCHAR, given is None
 
     def _roles(self, others: dict[str, Mart]) -> Iterator[Role]:
-        dimensions = {name: each for name, each in others.items() if each.surrogate}
+        dimensions = {name: mart for name, mart in others.items() if mart.surrogate}
         for index, use in enumerate(self._spec.dimensions):
             place = self._place.at("dimensions", index)
             if use.dimension not in dimensions:
@@ -260,17 +280,7 @@ class _Resolver:
         name = self._naming.column(use.name or dimension.name, "key")
         self._columns.claim(name, f"{use.dimension} in {self._spec.name}", place, "Give this use of it a name.")
         terms = self._by(use, dimension)
-        if len(terms) != len(dimension.key):
-            key = " and ".join(each.name for each in dimension.key_columns)
-            raise ExpressionError(f"{dimension.name} is looked up by {key}", "Name one column for each in by.")
-        for term, part in zip(terms, dimension.key, strict=True):
-            column = part.column
-            is_day = column.type.kind is Kind.DATE and term.type and term.type.has_day
-            if term.type and not (term.is_estimated or part.is_estimated or term.type.fits(column.type) or is_day):
-                raise ExpressionError(
-                    f"{term.name} is {term.type}, but {column.name} of {dimension.name} is {column.type}",
-                    "Name another in by.",
-                )
+        _require_key_types(terms, dimension)
         as_of = self._calculated(use.as_of, place.at("asOf")) if use.as_of else None
         plain = as_of.terms[0] if as_of and as_of.terms and len(as_of.parts) == 1 else None
         if plain and plain.type and not plain.is_estimated and not plain.type.has_day:
@@ -283,39 +293,63 @@ class _Resolver:
         own = Column(name, INTEGER, f"Refers to {dimension.name}.", PLAIN.column(use.name or dimension.name, "key"))
         role = Role(dimension, own, by, as_of, next(iter(hops), None), False)
         # A snapshot's rows may refer to a key that no live row does any more, and that core has therefore forgotten.
-        is_own = role.hop and [each.name for each in terms] == [each.name for each in self._basis.hops[0].entity.key]
+        is_own = role.hop and [term.name for term in terms] == [
+            column.name for column in self._basis.hops[0].entity.key
+        ]
         is_past = self._spec.kind == "snapshot" and not (is_own and role.hop and not role.hop.child)
         role = replace(role, follows_relation=_follows_relation(role) and not is_past)
-        for term, part in zip(terms, dimension.key, strict=True) if dimension.infers else ():
-            if term.classes.is_sensitive and not part.classes.is_sensitive:
-                raise ExpressionError(
-                    f"{term.name} is sensitive, and its values would be inferred into {dimension.name} unmasked",
-                    f"Classify the field of {part.column.name} as sensitive too, or set inferMembers: false there."
-                    + f" If it only cannot be traced, list it in notSensitive of {self._spec.name}."
-                    * bool(self._query),
-                )
+        if dimension.infers:
+            self._require_masked_members(terms, dimension)
         return role
 
+    def _require_masked_members(self, terms: list[Term], dimension: Mart) -> None:
+        """Refuse to infer members from sensitive values into a key that is not masked."""
+        for term, part in zip(terms, dimension.key, strict=True):
+            if term.classes.is_sensitive and not part.classes.is_sensitive:
+                fix = f"Classify the field of {part.column.name} as sensitive too, or set inferMembers: false there."
+                if self._query:
+                    fix += f" If it only cannot be traced, list it in notSensitive of {self._spec.name}."
+                raise ExpressionError(
+                    f"{term.name} is sensitive, and its values would be inferred into {dimension.name} unmasked", fix
+                )
+
     def _by(self, use: DimensionUse, dimension: Mart) -> list[Term]:
+        """Return the fact's columns that hold a dimension's business key."""
         basis = self._basis
         if isinstance(basis, ObjectBasis) and dimension.hops:
             entity = dimension.hops[0].entity
             *_, last = (use.by or ("",))[0].split(".")
-            roles = {each.role for each in self._project.references_to(entity) if each.role}
+            roles = {reference.role for reference in self._project.references_to(entity) if reference.role}
             if not use.by or (len(use.by) == 1 and loose(last) in map(loose, {entity.name, *roles})):
-                way = basis.way(use.by[0].split(".")) if use.by else basis.way_to(entity, use.name)
-                return [basis.term_at(way, column) for column in basis.end(way).key]
+                path = basis.way(use.by[0].split(".")) if use.by else basis.path_to(entity, use.name)
+                return [basis.term_at(path, column) for column in basis.end(path).key]
         if not use.by and dimension.spec.kind == "date":
             raise ExpressionError(f"it is not known which date to look up in {dimension.name}", "Name it in by.")
         prefix = self._naming.column_prefix
-        return list(map(basis.term, use.by or [each.name.removeprefix(prefix) for each in dimension.key_columns]))
+        return list(map(basis.term, use.by or [column.name.removeprefix(prefix) for column in dimension.key_columns]))
+
+
+def _require_key_types(terms: list[Term], dimension: Mart) -> None:
+    """Raise unless the terms match the dimension's business key, in number and in type."""
+    if len(terms) != len(dimension.key):
+        key = " and ".join(column.name for column in dimension.key_columns)
+        raise ExpressionError(f"{dimension.name} is looked up by {key}", "Name one column for each in by.")
+    for term, part in zip(terms, dimension.key, strict=True):
+        column = part.column
+        is_day = column.type.kind is Kind.DATE and term.type and term.type.has_day
+        if term.type and not (term.is_estimated or part.is_estimated or term.type.fits(column.type) or is_day):
+            raise ExpressionError(
+                f"{term.name} is {term.type}, but {column.name} of {dimension.name} is {column.type}",
+                "Name another in by.",
+            )
 
 
 def _follows_relation(role: Role) -> bool:
+    """Return whether a fact finds its dimension by a declared relation, or by its own key."""
     if not role.hop or not role.dimension.hops:
         return False
     entity, wanted = role.hop.entity, role.dimension.hops[0].entity.name
-    keys = [each.columns for each in entity.references if each.parent == wanted] + [entity.key] * (
-        entity.name == wanted
-    )
-    return [each.formula.terms[0].name for each in role.by] in [[column.name for column in key] for key in keys]
+    keys = [reference.columns for reference in entity.references if reference.parent == wanted]
+    if entity.name == wanted:
+        keys.append(entity.key)
+    return [output.formula.terms[0].name for output in role.by] in [[column.name for column in key] for key in keys]

@@ -1,4 +1,4 @@
-"""A mart with no name left to look up."""
+"""Defines a resolved mart, in which no name is left to look up."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,17 +18,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Hop:
-    """The mart's own object, or a parent that it reaches."""
+    """Represents one table in a mart's joins: its own object, or a parent that it reaches."""
 
     number: int
     entity: "Entity"
     is_loaded: bool
-    """By any group."""
+    """This says whether any group loads the entity."""
     child: "Hop | None" = None
     columns: tuple[Column, ...] = ()
-    """Those of the child that hold its key."""
+    """These columns of the child hold its key."""
     satellites: tuple["Satellite", ...] = ()
-    """In a dimension: those that describe it, the strongest first."""
+    """In a dimension, these are the satellites that describe it, by priority from the highest."""
 
     @property
     def alias(self) -> str:
@@ -36,23 +36,23 @@ class Hop:
 
     @property
     def line(self) -> list["Hop"]:
-        """From the mart's own object."""
+        """List the hops from the mart's own object to this one."""
         return [*(self.child.line if self.child else []), self]
 
 
 @dataclass(frozen=True, order=True)
 class Origin:
-    """A column that users can query."""
+    """Names a column that users can query."""
 
     layer: str
     table: str
     column: str
-    """As the catalog names both."""
+    """The table and the column have the names that the catalog has for them."""
 
 
 @dataclass(frozen=True)
 class Term:
-    """A column of what the mart is built on."""
+    """Represents a column of what the mart is built on."""
 
     alias: str
     name: str
@@ -66,14 +66,16 @@ class Term:
 
 
 PERIOD = Term("p", "dwa_day", DataType(Kind.DATE))
-"""The last day of a snapshot's period."""
+"""This is the last day of a snapshot's period."""
 
 
 @dataclass(frozen=True)
 class Formula:
+    """Represents what fills a mart's column: one term, or SQL with terms in place of its names."""
+
     parts: tuple[str | Term, ...]
     text: str = ""
-    """As the user wrote it, if it is a calculation."""
+    """This is the SQL as the user wrote it, if it is a calculation."""
     place: Place | None = field(default=None, compare=False)
 
     @property
@@ -87,7 +89,7 @@ class Formula:
 
 @dataclass(frozen=True)
 class Output:
-    """A column of the mart, with what fills it."""
+    """Represents a column of the mart, with what fills it."""
 
     column: Column
     formula: Formula
@@ -102,17 +104,19 @@ class Output:
 
 @dataclass(frozen=True)
 class Technical:
+    """Represents a column that a configuration adds to a mart, such as `RowStartDate`."""
+
     configuration: str
     column: Column
     mode: Mode
     default: str | None
     formula: Formula | None = None
-    """Over the source's row; or over DWA's own values, as the alias `v`."""
+    """The formula reads the source's row, or DWA's own values under the alias `v`."""
     hashed: tuple[Output, ...] = ()
     fallback: Formula | None = None
-    """DWA's own value, for where the source has none."""
+    """This gives DWA's own value where the source has none."""
     place: Place | None = field(default=None, compare=False)
-    """Of the setting that is likeliest to be at fault if the engine refuses it."""
+    """This points to the setting that is likeliest to be at fault if the engine refuses the column."""
 
     @property
     def is_sha1(self) -> bool:
@@ -120,57 +124,59 @@ class Technical:
 
     @property
     def ends_version(self) -> bool:
-        """What the source said of it no longer holds once a later version comes."""
+        """Return whether what the source said of it stops holding once a later version comes."""
         return self.configuration in (END, IS_CURRENT)
 
     @property
     def is_carried(self) -> bool:
-        """It is worked out on the source's row, and goes with that into its version."""
+        """Return whether it is worked out on the source's row, and goes with that into its version."""
         return bool(self.formula and any(term.alias != "v" for term in self.formula.terms))
 
     @property
     def is_volatile(self) -> bool:
-        """It may differ with no change in the source, so it is no sign of one."""
+        """Return whether it may differ with no change in the source, and so is no sign of one."""
         return self.mode == "Target" or bool(self.formula and not self.formula.terms) or self.configuration == AUDIT_ID
 
     @property
     def classes(self) -> Classes:
         terms = self.formula.terms if self.formula else []
-        return Classes.joined([*(each.classes for each in terms), *(each.classes for each in self.hashed)])
+        return Classes.joined([*(term.classes for term in terms), *(output.classes for output in self.hashed)])
 
 
 @dataclass(frozen=True)
 class Role:
-    """A fact's use of a dimension."""
+    """Represents a fact's use of a dimension."""
 
     dimension: "Mart"
     column: Column
     by: tuple[Output, ...]
-    """The dimension's business key, from the fact's row."""
+    """These give the dimension's business key, from the fact's row."""
     as_of: Formula | None
     hop: Hop | None
-    """The one that has all of `by`."""
+    """This hop has all columns of `by`."""
     follows_relation: bool
-    """Then core has an inferred row for any member that is missing."""
+    """If this is true, core has an inferred row for any member that is missing."""
 
 
 @dataclass(frozen=True)
 class Mart:
+    """Represents a resolved dimension or fact."""
+
     spec: MartSpec
     table: str
     surrogate: Column | None
-    """A dimension's key."""
+    """This is a dimension's surrogate key. A fact has none."""
     members: str
-    """Of a dimension: the table with each version's key and times, whichever technical columns are shown."""
+    """This table has the key and the times of each version of a dimension, whichever technical columns are shown."""
     moved: str
-    """Of a dimension: the table that tells its facts which members to look up again."""
+    """This table tells a dimension's facts which members to look up again."""
     kept: str
-    """Of a dimension: the table with the versions that an earlier basis gave it."""
+    """This table has the versions that an earlier basis gave a dimension."""
     hops: tuple[Hop, ...]
-    """Each after its child. None, unless it is built on an object."""
+    """Each hop comes after its child. There are none unless the mart is built on an object."""
     query: str
     reads: tuple[tuple[str, str], ...]
-    """The layer and the name of each source, object and mart in its query."""
+    """This has the layer and the name of each source, object and mart in its query."""
     key: tuple[Output, ...]
     values: tuple[Output, ...]
     technical: tuple[Technical, ...]
@@ -179,7 +185,7 @@ class Mart:
     dependencies: tuple[str, ...]
     record_source: str
     bounds: tuple[str, str]
-    """The start and the end of time, as it shows them."""
+    """These are the start and the end of time, as the mart shows them."""
 
     @property
     def name(self) -> str:
@@ -191,7 +197,7 @@ class Mart:
 
     @property
     def key_columns(self) -> list[Column]:
-        return [each.column for each in self.key]
+        return [output.column for output in self.key]
 
     @property
     def columns(self) -> list[Column]:
@@ -201,37 +207,40 @@ class Mart:
     @property
     def classes(self) -> dict[str, Classes]:
         own: list[Output | Technical] = [*self.key, *self.values, *self.technical]
-        found = {each.column.name: each.classes for each in own}
+        found = {output.column.name: output.classes for output in own}
         # A date's key gives the date away.
-        dated = (each for each in self.roles if each.dimension.spec.kind == "date")
-        found |= {each.column.name: each.by[0].classes for each in dated}
+        dated = (role for role in self.roles if role.dimension.spec.kind == "date")
+        found |= {role.column.name: role.by[0].classes for role in dated}
         return {name: classes for name, classes in found.items() if classes}
 
     @property
     def start(self) -> Technical | None:
-        """Of a dimension whose source dates its versions."""
-        own = (each for each in self.technical if each.configuration == START and each.is_carried)
+        """Return the start column of a dimension whose source dates its versions."""
+        own = (technical for technical in self.technical if technical.configuration == START and technical.is_carried)
         return next(own, None) if self.surrogate else None
 
     @property
     def end(self) -> Technical | None:
-        """Of a dimension whose source says when its versions end."""
-        own = (each for each in self.carried if each.configuration == END and each.column.type.has_day)
+        """Return the end column of a dimension whose source says when its versions end."""
+        own = (
+            technical for technical in self.carried if technical.configuration == END and technical.column.type.has_day
+        )
         return next(own, None) if self.surrogate else None
 
     @property
     def carried(self) -> tuple[Technical, ...]:
-        return tuple(each for each in self.technical if each.is_carried)
+        return tuple(technical for technical in self.technical if technical.is_carried)
 
     @property
     def state_columns(self) -> list[Column]:
-        """All that comes from a row of its source."""
+        """List all columns that come from a row of its source."""
         return _columns([*self.key, *self.values, *self.carried])
 
     @property
     def telling_columns(self) -> list[Column]:
-        volatile = _columns(each for each in self.technical if each.is_volatile)
-        return [each for each in self.columns if each not in volatile]
+        """List the columns in which a difference shows that a row has changed."""
+        volatile = _columns(technical for technical in self.technical if technical.is_volatile)
+        return [column for column in self.columns if column not in volatile]
 
     @property
     def identity(self) -> list[Column]:
@@ -239,14 +248,20 @@ class Mart:
 
     @property
     def counts_in_days(self) -> bool:
-        """Then the last change of a day stands for that day."""
-        return any(each.configuration == START and each.column.type.kind is Kind.DATE for each in self.technical)
+        """Return whether versions start on dates, so that the last change of a day stands for that day."""
+        return any(
+            technical.configuration == START and technical.column.type.kind is Kind.DATE for technical in self.technical
+        )
 
     @property
     def has_history(self) -> bool:
-        """It reads the versions of its objects: a dimension, a snapshot, or a fact that keeps deleted rows."""
-        flags = (each for each in self.technical if each.configuration == IS_DELETED and each.mode == "Derived")
-        return bool(self.surrogate or self.is_snapshot or any(not each.is_carried for each in flags))
+        """Return whether it reads past versions: as a dimension, a snapshot, or a fact that keeps deleted rows."""
+        flags = (
+            technical
+            for technical in self.technical
+            if technical.configuration == IS_DELETED and technical.mode == "Derived"
+        )
+        return bool(self.surrogate or self.is_snapshot or any(not technical.is_carried for technical in flags))
 
     @property
     def is_snapshot(self) -> bool:
@@ -254,7 +269,7 @@ class Mart:
 
     @property
     def may_keep_versions(self) -> bool:
-        """Whether it has a `kept` table. A dimension on a query keeps all of its versions in itself."""
+        """Return whether it has a `kept` table. A dimension on a query keeps all of its versions in itself."""
         return bool(self.surrogate and self.hops)
 
     @property
@@ -263,4 +278,4 @@ class Mart:
 
 
 def _columns(owners: Iterable[Output | Technical | Role]) -> list[Column]:
-    return [each.column for each in owners]
+    return [output.column for output in owners]

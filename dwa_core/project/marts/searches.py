@@ -1,4 +1,4 @@
-"""Where a dimension looks for the members to infer that core would not have."""
+"""Says where a dimension looks for the members to infer that core would not have."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,12 +8,12 @@ from dwa_core.project.marts.resolved import PERIOD, Mart, Role
 
 
 class Search(NamedTuple):
-    """One fact's use of the dimension."""
+    """Represents one fact's use of the dimension, whose rows are searched for missing members."""
 
     fact: Mart
     role: Role
     stand_ins: list[Mart]
-    """The facts that it reads, and that are refreshed only after the dimension. Their own bases are read instead."""
+    """The fact reads these facts, which are refreshed only after the dimension. Their own bases are read instead."""
 
     @property
     def marts(self) -> list[Mart]:
@@ -25,7 +25,7 @@ def searches(dimension: Mart, uses: Iterable[tuple[Mart, Role]], marts: Mapping[
     return [
         Search(fact, role, stand_ins)
         for fact, role in uses
-        if needs_search(role) and not any(PERIOD in each.formula.terms for each in role.by)
+        if needs_search(role) and not any(PERIOD in output.formula.terms for output in role.by)
         if (stand_ins := _stand_ins(fact, dimension, marts)) is not None
     ]
 
@@ -35,10 +35,10 @@ def needs_search(role: Role) -> bool:
 
 
 def _stand_ins(mart: Mart, dimension: Mart, marts: Mapping[str, Mart]) -> list[Mart] | None:
-    """Return None if the mart reads what cannot be known before the dimension is refreshed."""
+    """List the facts whose bases are read in their place, or return None if the mart reads what is known only later."""
     found = []
-    for other in (each for each in _read_by(mart, marts) if _follows(each, dimension, marts)):
-        later = [each.column.name for each in other.roles] + [each.column.name for each in other.technical]
+    for other in (other for other in _read_by(mart, marts) if _follows(other, dimension, marts)):
+        later = [role.column.name for role in other.roles] + [technical.column.name for technical in other.technical]
         is_known = not any(re.search(rf"\b{re.escape(name)}\b", mart.query, re.IGNORECASE) for name in later)
         is_known &= not any(term.name in later for role in mart.roles for by in role.by for term in by.formula.terms)
         if other.spec.kind != "fact" or not is_known or (below := _stand_ins(other, dimension, marts)) is None:
@@ -53,5 +53,5 @@ def _read_by(mart: Mart, marts: Mapping[str, Mart]) -> list[Mart]:
 
 def _follows(mart: Mart, dimension: Mart, marts: Mapping[str, Mart]) -> bool:
     return dimension.name in mart.dependencies or any(
-        _follows(each, dimension, marts) for each in _read_by(mart, marts)
+        _follows(other, dimension, marts) for other in _read_by(mart, marts)
     )

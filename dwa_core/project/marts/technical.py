@@ -14,17 +14,19 @@ from dwa_core.project.spec.mart import MartSpec
 from dwa_core.project.spec.naming import Namespace
 from dwa_core.project.spec.problems import Declared, Problems
 from dwa_core.project.spec.settings import Settings
+from dwa_core.project.spec.technical_columns import INFERRED, MEMBER_START, ROW_SOURCE
 from dwa_core.project.spec.types import BOOLEAN, SHA1, TIMESTAMP, VARCHAR, DataType, Kind
 
 _OWN_VALUES = {
-    names.START: "dwa_start",
+    names.START: MEMBER_START.name,
     names.END: "dwa_end",
     names.IS_CURRENT: "dwa_is_current",
-    names.IS_INFERRED: "dwa_is_inferred",
+    names.IS_INFERRED: INFERRED.name,
     names.IS_DELETED: "dwa_is_deleted",
     names.AUDIT_ID: "dwa_audit_id",
-    names.RECORD_SOURCE: "dwa_record_source",
+    names.RECORD_SOURCE: ROW_SOURCE.name,
 }
+"""By configuration: the name under which a refresh's SQL works out the value that DWA gives it."""
 
 
 def technical_identity(configuration: str) -> str:
@@ -37,6 +39,8 @@ def is_technical(identity: str) -> bool:
 
 
 class TechnicalColumns:
+    """Resolves the configurations of one mart into its technical columns."""
+
     def __init__(
         self,
         declared: Declared[MartSpec],
@@ -50,20 +54,25 @@ class TechnicalColumns:
         self._attribute = "factAttribute" if self._spec.is_fact else "dimAttribute"
 
     def of(self, configurations: Sequence[Effective], columns: Namespace) -> Iterator[Technical]:
-        for each in configurations:
-            mode = each.spec.fact_attribute if self._spec.is_fact else each.spec.dim_attribute
-            if mode == "Ignore" or not self._applies(each.spec.name):
+        for configuration in configurations:
+            mode = configuration.spec.fact_attribute if self._spec.is_fact else configuration.spec.dim_attribute
+            if mode == "Ignore" or not self._applies(configuration.spec.name):
                 continue
-            spec = each.spec
+            spec = configuration.spec
             name = self._settings.naming.column(spec.column_name or spec.name)
             column = Column(name, spec.data_type or VARCHAR, spec.description, technical_identity(spec.name))
-            columns.claim(column.name, f"{spec.name} of {self._spec.name}", each.place("columnName", self._place))
+            columns.claim(
+                column.name, f"{spec.name} of {self._spec.name}", configuration.place("columnName", self._place)
+            )
             default = formula = None
-            with reported(self._problems, each.place("default", each.place("dataType", self._place))):
+            with reported(self._problems, configuration.place("default", configuration.place("dataType", self._place))):
                 default = _constant(spec.default, column.type)
                 default = _hexadecimal(default) if default and mode == "Hash" and column.type == SHA1 else default
-            with reported(self._problems, each.place("sqlSourceExpression", each.place(self._attribute, self._place))):
-                formula = self._formula(each, column) if mode in ("Derived", "Source") else None
+            with reported(
+                self._problems,
+                configuration.place("sqlSourceExpression", configuration.place(self._attribute, self._place)),
+            ):
+                formula = self._formula(configuration, column) if mode in ("Derived", "Source") else None
                 if mode == "Hash" and column.type not in (VARCHAR, SHA1):
                     raise ExpressionError(
                         f"the hash {spec.name} is text or bytes, not {column.type}",
@@ -71,10 +80,14 @@ class TechnicalColumns:
                     )
             hashed = self._hashed(spec.name) if mode == "Hash" else ()
             fallback = Formula((self._term(spec.name),)) if spec.name in _OWN_VALUES else None
-            place = each.place("sqlSourceExpression", each.place("dataType", each.place(self._attribute, self._place)))
+            place = configuration.place(
+                "sqlSourceExpression",
+                configuration.place("dataType", configuration.place(self._attribute, self._place)),
+            )
             yield Technical(spec.name, column, mode, default, formula, hashed, fallback, place)
 
     def bound(self, configuration: Effective) -> str:
+        """Return a configuration's default as a timestamp, which is the start or the end of time."""
         with reported(self._problems, configuration.place("default", self._place)):
             return _constant(configuration.spec.default, TIMESTAMP) or ""
         return ""
@@ -86,7 +99,7 @@ class TechnicalColumns:
 
     def _hashed(self, name: str) -> tuple[Output, ...]:
         excluded = {names.HASH_1: True, names.HASH_2: False}.get(name)
-        return tuple(each for each in self._values if each.is_versioned is not excluded)
+        return tuple(output for output in self._values if output.is_versioned is not excluded)
 
     def _formula(self, configuration: Effective, column: Column) -> Formula:
         spec = configuration.spec
@@ -108,7 +121,7 @@ class TechnicalColumns:
         return Formula((self._term(spec.name),))
 
     def _term(self, name: str) -> Term:
-        """The name of a built-in configuration stands for the value that DWA would give it."""
+        """Return what a name means. That of a built-in configuration stands for the value that DWA would give it."""
         if name in _OWN_VALUES:
             return Term("v", _OWN_VALUES[name], DataType.parse(BUILT_IN[name][0]))
         return self._basis.term(name)
@@ -122,13 +135,13 @@ def _hexadecimal(text: str) -> str:
 
 
 def _constant(text: str | None, wanted: DataType) -> str | None:
-    """It may be written as in SQL: in quotes, and a truth value as 0 or 1."""
+    """Return a default in its standard spelling. It may be written as in SQL: in quotes, and a Boolean as 0 or 1."""
     if text is None:
         return None
     text = text[1:-1] if len(text) > 1 and text[0] == text[-1] == "'" else text
     if wanted == BOOLEAN or wanted.kind is Kind.INTEGER:
         pairs = [("0", "false"), ("1", "true")]
-        text = dict(pairs if wanted == BOOLEAN else [each[::-1] for each in pairs]).get(text.lower(), text)
+        text = dict(pairs if wanted == BOOLEAN else [pair[::-1] for pair in pairs]).get(text.lower(), text)
     try:
         return spelled(text, wanted)
     except (ValueError, ArithmeticError):

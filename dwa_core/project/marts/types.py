@@ -1,4 +1,4 @@
-"""The types of a mart's calculated columns, which only the engine knows for certain."""
+"""Gives the types of a mart's calculated columns, which only the engine knows for certain."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from dwa_core.project.resolve.catalog import Catalog
 
 Answers = Mapping[str, Mapping[str, DataType]]
-"""By mart: the type that the engine gave each calculation, by its text, and each column of the query, by its name."""
+"""Each mart has the type that the engine gave each calculation, by its text, and each query column, by its name."""
 
 
 class EngineTypes:

@@ -1,1 +1,1 @@
-"""What a project means once every name in it is resolved."""
+"""Works out what a project means, by resolving every name in it."""

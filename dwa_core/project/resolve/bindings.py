@@ -21,7 +21,7 @@ from dwa_core.project.spec.types import DataType, Kind
 
 
 class Instance(NamedTuple):
-    """An object in one role. With `via`, a group can map an object more than once."""
+    """Names an object in one role. With `via`, a group can map an object more than once."""
 
     object: str
     role: str | None
@@ -32,11 +32,13 @@ class Instance(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Binding:
+    """Represents one resolved mapping: a value, and the attribute that it fills."""
+
     value: Value
     place: Place
     sort_order: int | None = None
     instance: Instance | None = None
-    """None, like `attribute`, for a mapping that only filters or sorts."""
+    """This is None, like `attribute`, for a mapping that only filters or sorts."""
     attribute: Attribute | None = None
 
     @property
@@ -47,6 +49,7 @@ class Binding:
 
 @contextmanager
 def reported(problems: Problems, place: Place) -> Iterator[None]:
+    """Turn an ExpressionError in the block into a problem at this place, and go on after the block."""
     try:
         yield
     except ExpressionError as error:
@@ -54,6 +57,8 @@ def reported(problems: Problems, place: Place) -> Iterator[None]:
 
 
 class Binder:
+    """Resolves a group's `mappings` and its `autoMap` into bindings."""
+
     def __init__(self, group: Declared[MappingGroup], scope: Scope, model: Model, problems: Problems) -> None:
         self._group, self._scope, self._model, self._problems = group, scope, model, problems
 
@@ -81,14 +86,14 @@ class Binder:
         return bindings + list(self._places_in_file(bindings))
 
     def _places_in_file(self, bindings: list[Binding]) -> Iterator[Binding]:
-        """Give the key of each object that declares none."""
-        for instance, place in {each.instance: each.place for each in bindings if each.instance}.items():
-            own = [each for each in bindings if each.instance == instance]
-            parts = [each for each in self._model.objects[instance.object].key if isinstance(each, PlaceInFile)]
-            if parts and any(field.level for each in own for field in each.fields):
+        """Yield the bindings for the key of each object that declares none."""
+        for instance, place in {binding.instance: binding.place for binding in bindings if binding.instance}.items():
+            own = [binding for binding in bindings if binding.instance == instance]
+            parts = [part for part in self._model.objects[instance.object].key if isinstance(part, PlaceInFile)]
+            if parts and any(field.level for binding in own for field in binding.fields):
                 problem = f"{instance} has no business key, so the elements of a list could not be told apart"
                 self._problems.add(place, problem, "Set businessKey: true on the attributes that identify it.")
-            for part in (part for part in parts if all(each.attribute != part for each in own)):
+            for part in (part for part in parts if all(binding.attribute != part for binding in own)):
                 yield Binding(Value(self._scope.require(part.filled_by)), place, None, instance, part)
 
     def _value(self, mapping: Mapping, place: Place) -> Value:
@@ -125,7 +130,7 @@ class Binder:
         self._problems.add(
             place.at("to"),
             f'orphaned mapping: {name} has no attribute "{attribute_name}"',
-            f"{suggestion(attribute_name, [each.name for each in model.attributes])} Or remove the mapping.",
+            f"{suggestion(attribute_name, [other.name for other in model.attributes])} Or remove the mapping.",
         )
         return None
 
@@ -139,21 +144,24 @@ class Binder:
         return self._model.objects.get(name)
 
     def _automatic(self, taken: set[tuple[Instance, str]]) -> Iterator[Binding]:
+        """Yield the bindings of `autoMap`, for the attributes that no mapping has taken."""
         name, place = self._group.item.auto_map, self._group.place.at("autoMap")
         if not name or not (model := self._object(name, place)):
             return
         instance = Instance(name, None)
         # Of fields with one name, the least nested wins.
-        fields = sorted(self._scope.fields, key=lambda each: -len(each.spec.steps))
-        by_name = {loose(name): each for each in fields for name in (each.spec.field_key, each.key.replace(".", ""))}
-        by_name |= {loose(each.spec.field_alias): each for each in fields if each.spec.field_alias}
+        fields = sorted(self._scope.fields, key=lambda field: -len(field.spec.steps))
+        by_name = {
+            loose(name): field for field in fields for name in (field.spec.field_key, field.key.replace(".", ""))
+        }
+        by_name |= {loose(field.spec.field_alias): field for field in fields if field.spec.field_alias}
         for attribute in model.attributes:
             field = self._scope.find(attribute.name) or by_name.get(loose(attribute.name))
             if field and (instance, attribute.name) not in taken:
                 yield Binding(self._typed(Value(field), attribute, place), place, None, instance, attribute)
 
     def _typed(self, value: Value, attribute: Attribute, place: Place) -> Value:
-        """Checks that the value fits the attribute, and gives a constant its standard spelling."""
+        """Check that the value fits the attribute, and give a constant its standard spelling."""
         wanted = attribute.data_type
         if value.constant is not None:
             try:
@@ -185,7 +193,7 @@ _SPELLINGS: dict[Kind, tuple[str, Callable[[str], object]]] = {
 
 
 def spelled(text: str, wanted: DataType) -> str:
-    """A constant in its standard spelling. Raises ValueError or ArithmeticError if it is not of the type."""
+    """Return a constant in its standard spelling. Raises ValueError or ArithmeticError if it is not of the type."""
     if wanted.kind not in _SPELLINGS:
         return text
     pattern, parse = _SPELLINGS[wanted.kind]

@@ -1,4 +1,4 @@
-"""The tables that users query, with the classification that follows each field into them."""
+"""Lists the tables that users query, with the classification that follows each field into them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,25 +13,27 @@ from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.problems import suggestion
 from dwa_core.project.spec.source import dotted
-from dwa_core.project.spec.technical_columns import INFERRED, OF_PUBLISHED, names_of
+from dwa_core.project.spec.technical_columns import INFERRED, OF_PUBLISHED, VERSION, names_of
 
 
 @dataclass(frozen=True)
 class Listed:
+    """Describes one table that users can query, in Published, core or the marts."""
+
     layer: str
     name: str
-    """Of the source, object or mart."""
+    """This is the name of the source, object or mart."""
     table: str
     columns: dict[str, Column]
-    """By the name that the project gives each."""
+    """The columns are found by the names that the project gives them."""
     classes: dict[str, Classes]
-    """By column name."""
+    """The classifications are found by the columns' names in the warehouse."""
     origins: tuple[str, ...]
-    """The sources or marts whose completion changes it."""
-    technical: tuple[str, ...] = ()
-    """The names of its other columns."""
+    """The table changes when these sources or marts complete."""
+    technical: tuple[Column, ...] = ()
+    """These are the columns that DWA adds."""
     estimated: frozenset[str] = frozenset()
-    """The columns whose types the engine has yet to confirm."""
+    """The engine has yet to confirm the types of these columns."""
 
     def column(self, name: str) -> Column | None:
         named = (column for key, column in self.columns.items() if loose(name) in (loose(key), loose(column.name)))
@@ -43,11 +45,11 @@ class Listed:
         raise ExpressionError(f'{self.name} has no column "{name}"', suggestion(name, self.columns))
 
     def predicate(self, sql: str, dialect: str) -> tuple[str | Column, ...]:
-        """The text of a check's `where`, with its columns in place of their names."""
+        """Return the text of a check's `where`, with its columns in place of their names."""
 
         def resolve(name: str) -> str | Column:
             own = name.removeprefix(f"{self.table}.")
-            return own if own.lower() in self.technical else self.require(own)
+            return own if own.lower() in names_of(self.technical) else self.require(own)
 
         return with_names(sql, dialect, resolve, may_vary=True, may_query=True)
 
@@ -56,12 +58,14 @@ class Listed:
 
 
 class Catalog:
+    """Finds the project's tables by layer and name."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
 
     def find(self, layer: str, name: str) -> Listed | None:
         own = self.layers.get(layer, {})
-        return own.get(name) or next((each for each in own.values() if each.table == name), None)
+        return own.get(name) or next((listed for listed in own.values() if listed.table == name), None)
 
     @cached_property
     def layers(self) -> dict[str, dict[str, Listed]]:
@@ -73,20 +77,20 @@ class Catalog:
                 {field.key: field.column for field in level.fields},
                 {field.column.name: Classes.of([field]) for field in (*level.fields, source.path_field)},
                 (name,),
-                names_of([*OF_PUBLISHED, *level.positions]),
+                (*OF_PUBLISHED, *level.positions),
             )
             for name, source in self._project.sources.items()
             for steps, level in source.levels.items()
         }
         return {
             "published": published,
-            "core": {name: self._core(each) for name, each in self._project.entities.items()},
-            "mart": {name: self.listing(each) for name, each in self._project.marts.items()},
+            "core": {name: self._core(entity) for name, entity in self._project.entities.items()},
+            "mart": {name: self.listing(mart) for name, mart in self._project.marts.items()},
         }
 
     def listing(self, mart: Mart) -> Listed:
         columns = self._by_name(mart.columns)
-        estimated = frozenset(each.column.name for each in (*mart.key, *mart.values) if each.is_estimated)
+        estimated = frozenset(output.column.name for output in (*mart.key, *mart.values) if output.is_estimated)
         return Listed("mart", mart.name, mart.table, columns, mart.classes, (mart.name,), estimated=estimated)
 
     def _by_name(self, columns: Iterable[Column]) -> dict[str, Column]:
@@ -102,11 +106,13 @@ class Catalog:
     def classes_with_hashes(self, entity: Entity, keys: HubOrLink) -> dict[str, Classes]:
         """Return the classes of an entity's columns, and of its keys' hashes: one gives away a key that is guessed."""
         known = self.classes_of(entity)
-        return known | {name: Classes.joined(known[each.name] for each in key) for name, key in keys.hashes.items()}
+        return known | {name: Classes.joined(known[column.name] for column in key) for name, key in keys.hashes.items()}
 
     def _core(self, entity: Entity) -> Listed:
         columns, classes = self._by_name(entity.columns), self.classes_of(entity)
-        technical = () if entity.is_pair else (INFERRED.name,)
+        technical: tuple[Column, ...] = () if entity.is_pair else (INFERRED,)
+        # Where several groups describe an object, a row of core is no one version, and these are NULL.
+        technical += VERSION if len(self._project.targets_of(entity)) == 1 else ()
         return Listed("core", entity.name, entity.table, columns, classes, self._origins[entity.name], technical)
 
     @cached_property
@@ -119,7 +125,7 @@ class Catalog:
 
     @cached_property
     def _classes(self) -> dict[tuple[str, str], Classes]:
-        """A key and the columns that refer to it hold the same values, so they share their classes."""
+        """Return the classes by entity and column. A key shares its classes with the columns that refer to it."""
         found: dict[tuple[str, str], Classes] = {}
         for target in (target for group in self._project.groups.values() for target in group.targets):
             for name, value in target.mapped.items():
@@ -127,13 +133,13 @@ class Catalog:
                     own = (target.entity.name, name)
                     found[own] = Classes.joined([classes, found.get(own, classes)])
         entities = self._project.entities
-        ties = [
+        shared = [
             [(reference.child, own.name), (reference.parent, other.name)]
             for entity in entities.values()
             for reference in entity.references
             for own, other in zip(reference.columns, entities[reference.parent].key, strict=True)
         ]
-        while uneven := [ends for ends in ties if found.get(ends[0]) != found.get(ends[1])]:
+        while uneven := [ends for ends in shared if found.get(ends[0]) != found.get(ends[1])]:
             for ends in uneven:
                 found |= dict.fromkeys(ends, Classes.joined(found[end] for end in ends if end in found))
         return found

@@ -1,4 +1,4 @@
-"""Set-ups that are valid, but likely to give other rows than their author expects."""
+"""Finds set-ups that are valid, but likely to give other rows than their author expects."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -32,7 +32,7 @@ def why_idle(node: Node, project: Project, *, has_run: bool) -> str | None:
 
 def _of_marts(project: Project) -> Iterator[Problem]:
     for dimension in project.marts.values():
-        searched = {each.fact.name for each in project.searched_by(dimension)}
+        searched = {search.fact.name for search in project.searched_by(dimension)}
         for fact, role in project.uses_of(dimension):
             if fact.query and needs_search(role) and fact.name not in searched:
                 place = project.places[fact.ref].at("sql")
@@ -44,7 +44,7 @@ def _of_marts(project: Project) -> Iterator[Problem]:
 
 def _of_order(group: Group) -> Iterator[tuple[str, str, str]]:
     sorts = [sort.value for target in group.targets for sort in target.sorts]
-    may_sequence = not (group.source.gives_snapshots or any(each.owner or each.scope for each in group.targets))
+    may_sequence = not (group.source.gives_snapshots or any(target.owner or target.scope for target in group.targets))
     if group.delete_when and sorts and not group.sequence and may_sequence:
         among = "events of one instant" if group.effective_from else "rows of one delivery"
         yield (
@@ -56,12 +56,12 @@ def _of_order(group: Group) -> Iterator[tuple[str, str, str]]:
 
 def _of_keys(group: Group, project: Project) -> Iterator[tuple[str, str, str]]:
     for target in group.targets:
-        rivals = [each for each in project.targets_of(target.entity) if each.group.name != group.name]
+        rivals = [other for other in project.targets_of(target.entity) if other.group.name != group.name]
         masters = [
-            each.group
-            for each in rivals
-            if each.is_complete(project.groups[each.group.name].source.gives_snapshots)
-            if not each.group.effective_from
+            other.group
+            for other in rivals
+            if other.is_complete(project.groups[other.group.name].source.gives_snapshots)
+            if not other.group.effective_from
         ]
         if group.effective_from and masters and group.spec.holds_keys is None and not group.until:
             yield (

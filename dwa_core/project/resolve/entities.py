@@ -15,7 +15,10 @@ from dwa_core.project.spec.types import Kind
 
 @dataclass(frozen=True)
 class _Edge:
-    """A relation, whichever end declared it. Of a pair, `child` is the end that names the table."""
+    """Represents a relation, whichever end declared it.
+
+    In a many-to-many one, `child` is the end that names the table.
+    """
 
     child: ModelObject
     parent: ModelObject
@@ -29,22 +32,22 @@ class _Edge:
 
 
 class Model:
-    """The objects of a project, and the entities that they give."""
+    """Holds the objects of a project, and builds the entities that they give."""
 
     def __init__(self, objects: dict[str, Declared[ModelObject]], settings: Settings, problems: Problems) -> None:
         self.naming, self._is_numbered = settings.naming, settings.surrogate_keys == "sequence"
         self.ensemble = Namespace(problems, "table")
         self._core = Namespace(problems, "table")
         self._problems = problems
-        keyed = (replace(each, item=each.item.with_key()) for each in objects.values())
+        keyed = (replace(declared, item=declared.item.with_key()) for declared in objects.values())
         usable = [declared for declared in keyed if self._has_usable_key(declared)]
         self.objects = {declared.item.name: declared.item for declared in usable}
         edges: dict[str, list[_Edge]] = {name: [] for name in self.objects}
         for edge in self._edges(usable):
             edges[edge.child.name].append(edge)
         entities = [self._object(declared, edges[declared.item.name]) for declared in usable]
-        entities += [self._pair(edge) for own in edges.values() for edge in own if edge.is_many]
-        self.entities = {entity.name: entity for entity in entities}
+        self.pairs = [self._pair(edge) for own in edges.values() for edge in own if edge.is_many]
+        self.entities = {entity.name: entity for entity in (*entities, *self.pairs)}
 
     def column_of(self, attribute: Attribute) -> Column:
         name, identity = self.naming.column(attribute.name), PLAIN.column(attribute.name)
@@ -74,7 +77,7 @@ class Model:
     def _edges(self, objects: list[Declared[ModelObject]]) -> list[_Edge]:
         edges: dict[object, _Edge] = {}
         # By name, so that the order of files does not decide which end names a pair's table.
-        for declared in sorted(objects, key=lambda each: each.item.name):
+        for declared in sorted(objects, key=lambda declared: declared.item.name):
             for index, relation in enumerate(declared.item.relations):
                 place = declared.place.at("relations", index)
                 if relation.to not in self.objects:
@@ -104,7 +107,7 @@ class Model:
             attributes[column.name.lower()] = column
         places = (declared.place.at("attributes", index) for index in range(len(model.attributes)))
         named = zip(model.attributes, places, strict=True) if any(own.renamed_from for own in model.attributes) else ()
-        refuse_swaps(((each.name, each.renamed_from, place) for each, place in named), self._problems)
+        refuse_swaps(((attribute.name, attribute.renamed_from, place) for attribute, place in named), self._problems)
         key = tuple(map(self.column_of, model.key))
         parent_names = Namespace(self._problems, "column")
         references = []
@@ -114,7 +117,7 @@ class Model:
                 columns = tuple(self._shared(column, attributes, edge) for column in columns)
                 link = self._link(edge, {HUB_KEY: key, PARENT_KEY: columns})
                 references.append(Reference(model.name, edge.parent.name, edge.role, columns, link))
-        all_columns = [*attributes.values(), *(column for each in references for column in each.columns)]
+        all_columns = [*attributes.values(), *(column for reference in references for column in reference.columns)]
         hub = HubOrLink(
             self.naming.ensemble_table("hub", model.name),
             f"The business keys of {model.name}.",
@@ -134,6 +137,7 @@ class Model:
         )
 
     def _pair(self, edge: _Edge) -> Entity:
+        """Return the entity of a many-to-many relation, whose rows are pairs of keys."""
         names = Namespace(self._problems, "column")
         own = self._key_columns(edge.child, None, edge, names)
         partner = self._key_columns(edge.parent, edge.role, edge, names)
@@ -145,7 +149,7 @@ class Model:
         return Entity(name, link.description, table, history, own + partner, own + partner, ends, link, is_pair=True)
 
     def _key_columns(self, of: ModelObject, role: str | None, edge: _Edge, names: Namespace) -> tuple[Column, ...]:
-        """An object's key, as the columns of another table."""
+        """Return an object's key as the columns of another table."""
         columns = tuple(
             Column(
                 self.naming.parent_column(role, of.name, attribute.name),
@@ -160,7 +164,7 @@ class Model:
         return columns
 
     def _shared(self, column: Column, attributes: dict[str, Column], edge: _Edge) -> Column:
-        """An attribute with the name of a parent's key column is that column."""
+        """Return the attribute that has the name of a parent's key column, as the two are one; or else that column."""
         attribute = attributes.get(column.name.lower(), column)
         if attribute.type != column.type:
             self._problems.add(
@@ -184,7 +188,8 @@ class Model:
     def _numbers(self, *models: ModelObject) -> tuple[Numbers, ...]:
         own = models if self._is_numbered else ()
         return tuple(
-            Numbers(self.naming.ensemble_table("keys", each.name), tuple(map(self.column_of, each.key))) for each in own
+            Numbers(self.naming.ensemble_table("keys", model.name), tuple(map(self.column_of, model.key)))
+            for model in own
         )
 
     def _tables(self, owner: str, place: Place, *names: str) -> tuple[str, str]:

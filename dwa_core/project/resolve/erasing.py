@@ -1,4 +1,4 @@
-"""What the erasure of a key reaches: the columns that hold the key, and the fields of the records that have it."""
+"""Works out what erasing a key reaches: the columns that hold the key, and the fields of the records that have it."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ Clears = Literal["all", "sensitive", "nothing"]
 
 
 class KeyList(NamedTuple):
-    """The keys of an object that are erased, or those whose rows refer to an erased key."""
+    """Names the keys of an object that are erased, or those whose rows refer to an erased key."""
 
     object: str
     scope: Scope = "key"
@@ -28,19 +28,19 @@ class FieldId(NamedTuple):
 
 @dataclass(frozen=True)
 class Holder:
-    """Columns of an entity that have the keys of a list: its own key, or a reference, however indirect."""
+    """Names columns of an entity that have the keys of a list: its own key, or a reference, however indirect."""
 
     keys: KeyList
     entity: Entity
     columns: tuple[Column, ...]
     tokens: tuple[int, ...]
-    """The places of the parts that are sensitive, and so become a token."""
+    """These are the positions of the parts that are sensitive, and so become a token."""
     clears: Clears
-    """Which attributes of its rows become NULL."""
+    """This says which attributes of its rows become NULL."""
     stands_for: tuple[Column, ...] = ()
-    """Of a list of referring keys: the references that it stands in for, in the groups that lack them."""
+    """A list of referring keys stands in for these references, in the groups that lack them."""
     relation: Reference | None = None
-    """The relation that these columns are a part of, if there is one."""
+    """These columns are a part of this relation, if there is one."""
 
     @property
     def is_peer(self) -> bool:
@@ -48,14 +48,14 @@ class Holder:
         return self.clears != "all" and self.entity.name == self.keys.object
 
     def concerns(self, names: Collection[str]) -> bool:
-        """Whether it says what is erased in the rows that have these columns."""
-        is_needed = self.keys.scope == "key" or any(each.name not in names for each in self.stands_for)
-        return is_needed and all(each.name in names for each in self.columns)
+        """Return whether it says what is erased in the rows that have these columns."""
+        is_needed = self.keys.scope == "key" or any(column.name not in names for column in self.stands_for)
+        return is_needed and all(column.name in names for column in self.columns)
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """How the records of one source that have an erased key are found, and what becomes of them."""
+    """Says how the records of one source that have an erased key are found, and what becomes of them."""
 
     holder: Holder
     published: Published
@@ -71,7 +71,7 @@ class Rule:
 
     @property
     def key_fields(self) -> list[Field]:
-        return [each for value in self.key for each in value.fields]
+        return [field for value in self.key for field in value.fields]
 
     @property
     def level(self) -> Steps:
@@ -83,24 +83,24 @@ class Rule:
 
     @property
     def token_fields(self) -> list[Field]:
-        """Those behind the sensitive parts of the key. A record is known by the first, once it has the token."""
-        parts = ([each for each in self.key[n].fields if not isinstance(each, Provided)] for n in self.holder.tokens)
-        return [each for fields in parts for each in [own for own in fields if own.is_sensitive] or fields]
+        """List the fields behind the sensitive parts of the key. Once it has the token, the first finds a record."""
+        parts = ([field for field in self.key[n].fields if not isinstance(field, Provided)] for n in self.holder.tokens)
+        return [field for fields in parts for field in [own for own in fields if own.is_sensitive] or fields]
 
     @property
     def tokens(self) -> list[Field]:
-        """The source's own fields that take the token."""
-        return list({each.key: each for each in self.token_fields if not isinstance(each, LookedUp)}.values())
+        """List the source's own fields that take the token."""
+        return list({field.key: field for field in self.token_fields if not isinstance(field, LookedUp)}.values())
 
     @property
     def lookups(self) -> list[Lookup]:
-        """Those that have to be joined to work the key out."""
-        needed = self.group and any(isinstance(each, LookedUp) for each in self.key_fields)
+        """List the lookups that have to be joined to work the key out."""
+        needed = self.group and any(isinstance(field, LookedUp) for field in self.key_fields)
         return self.group.lookups_at(self.level) if self.group and needed else []
 
 
 class Copy(NamedTuple):
-    """An attribute that a group fills from a field which a rule erases, and that no holder erases with it."""
+    """Names an attribute that a group fills from a field which a rule erases, and that no holder erases with it."""
 
     rule: Rule
     read: Field
@@ -110,33 +110,33 @@ class Copy(NamedTuple):
 
 
 class Reach:
-    """The holders and the rules of some lists of keys."""
+    """Finds the holders and the rules of some lists of keys."""
 
     def __init__(self, project: Project, lists: Iterable[KeyList], without: Collection[str] = ()) -> None:
-        """`without` names the groups whose SQL cannot be run."""
+        """Work them out, leaving out the groups that `without` names, whose SQL cannot be run."""
         self.project, self._catalog = project, Catalog(project)
-        self._groups = [each for each in project.groups.values() if each.targets and each.name not in without]
-        known = [each for each in lists if each.object in project.entities]
-        self.holders = [each for keys in known if keys.scope == "key" for each in self._holders(keys)]
+        self._groups = [group for group in project.groups.values() if group.targets and group.name not in without]
+        known = [keys for keys in lists if keys.object in project.entities]
+        self.holders = [holder for keys in known if keys.scope == "key" for holder in self._holders(keys)]
         self.holders += [self._of_referring(keys) for keys in known if keys.scope == "referring"]
         self.kept: dict[FieldId, str] = {}
         """The fields that would be erased, but that loads cannot do without, each with the reason."""
-        self.rules = [self._completed(each) for holder in self.holders for each in self._rules(holder)]
+        self.rules = [self._completed(rule) for holder in self.holders for rule in self._rules(holder)]
 
     def cleared_by(self, holder: Holder) -> list[Column]:
         """List the attributes that become NULL in a holder's rows."""
         classes = self._catalog.classes_of(holder.entity)
-        attributes = (each for each in holder.entity.values if not holder.entity.identifies(each))
+        attributes = (column for column in holder.entity.values if not holder.entity.identifies(column))
         return [
-            each
-            for each in attributes
-            if holder.clears == "all" or (holder.clears == "sensitive" and classes[each.name].is_sensitive)
+            column
+            for column in attributes
+            if holder.clears == "all" or (holder.clears == "sensitive" and classes[column.name].is_sensitive)
         ]
 
     def spared(self) -> list[Holder]:
         """List the references whose rows have sensitive attributes, and keep them."""
-        kept = (each for each in self.holders if each.clears == "nothing")
-        return [each for each in kept if self.cleared_by(replace(each, clears="sensitive"))]
+        kept = (holder for holder in self.holders if holder.clears == "nothing")
+        return [holder for holder in kept if self.cleared_by(replace(holder, clears="sensitive"))]
 
     def in_doubt(self, erased_objects: Collection[str]) -> list[Reference]:
         """List the relations that cascade only by default, though their children seem to be other people.
@@ -153,7 +153,7 @@ class Reach:
                 for column in child.values
                 if not child.identifies(column)
             )
-            return entity.name in erased_objects or any(each.is_sensitive for each in classes)
+            return entity.name in erased_objects or any(column_classes.is_sensitive for column_classes in classes)
 
         return [
             holder.relation
@@ -163,7 +163,7 @@ class Reach:
         ]
 
     def rules_of(self, target: Target) -> list[Rule]:
-        return [each for each in self.rules if each.target is target]
+        return [rule for rule in self.rules if rule.target is target]
 
     def changing(self, group: Group, read: Field) -> list[Rule]:
         """List the rules that change a field which a group reads."""
@@ -177,7 +177,7 @@ class Reach:
             if (holder.keys.scope, holder.clears) == ("key", "sensitive")
             and any(
                 not holder.concerns(target.mapped)
-                and any(each.name in target.mapped for each in self.cleared_by(holder))
+                and any(column.name in target.mapped for column in self.cleared_by(holder))
                 for target in self.project.targets_of(holder.entity)
             )
         ]
@@ -196,7 +196,7 @@ class Reach:
 
     @cached_property
     def copies(self) -> list[Copy]:
-        """The attributes that lose an erased value only when their group replays."""
+        """List the attributes that lose an erased value only when their group replays."""
         return [
             Copy(rule, read, group, target, column)
             for group in self._groups
@@ -207,7 +207,7 @@ class Reach:
         ]
 
     def _covers(self, rule: Rule, target: Target, column: Column) -> bool:
-        """Whether a column is erased anyway in the rows of the records that a rule finds."""
+        """Return whether a column is erased anyway in the rows of the records that a rule finds."""
         return not target.keeping and any(
             column in (*self.cleared_by(own.holder), *(own.holder.columns[place] for place in own.holder.tokens))
             for own in self.rules_of(target)
@@ -218,24 +218,29 @@ class Reach:
     def _by_field(self) -> dict[FieldId, list[Rule]]:
         found: dict[FieldId, list[Rule]] = {}
         for rule in self.rules:
-            for each in rule.changed:
-                found.setdefault(FieldId(rule.source, each.key), []).append(rule)
+            for field in rule.changed:
+                found.setdefault(FieldId(rule.source, field.key), []).append(rule)
         return found
 
     def _holders(self, keys: KeyList) -> list[Holder]:
         entity = self.project.entities[keys.object]
-        classes, borrowed = self._catalog.classes_of(entity), {c for each in entity.references for c in each.columns}
-        borrowed |= {c for each in self.project.targets_of(entity) if each.owner for c in each.owner.columns}
+        classes, borrowed = (
+            self._catalog.classes_of(entity),
+            {column for reference in entity.references for column in reference.columns},
+        )
+        borrowed |= {
+            column for target in self.project.targets_of(entity) if target.owner for column in target.owner.columns
+        }
         # A part that is a parent's key is that parent's to erase.
         tokens = tuple(
-            n for n, each in enumerate(entity.key) if classes[each.name].is_sensitive and each not in borrowed
+            n for n, column in enumerate(entity.key) if classes[column.name].is_sensitive and column not in borrowed
         )
         found = [Holder(keys, entity, entity.key, tokens, "all")]
         for holder in found:
             key = holder.entity.key
             for child, referring, relation in self._children(holder.entity) if set(holder.columns) <= set(key) else ():
-                columns = tuple(referring[key.index(each)] for each in holder.columns)
-                if not any((each.entity.name, each.columns) == (child.name, columns) for each in found):
+                columns = tuple(referring[key.index(column)] for column in holder.columns)
+                if not any((other.entity.name, other.columns) == (child.name, columns) for other in found):
                     declared = self._declared_cascade(relation) if relation else None
                     # Rows of the erased object itself are other people, such as a manager's staff.
                     cascades = holder.clears != "nothing" and (child is not entity if declared is None else declared)
@@ -253,18 +258,20 @@ class Reach:
             for relation in self.project.objects[name].relations
             if (relation.to, relation.relation_role, relation.name) == (other, role, reference.role)
         )
-        return min((each for each in declared if each is not None), default=None)
+        return min((expression for expression in declared if expression is not None), default=None)
 
     def _of_referring(self, keys: KeyList) -> Holder:
         entity = self.project.entities[keys.object]
-        own = (each for each in self.holders if each.entity is entity and each.clears == "sensitive")
-        return Holder(keys, entity, entity.key, (), "sensitive", tuple(c for each in own for c in each.columns))
+        own = (holder for holder in self.holders if holder.entity is entity and holder.clears == "sensitive")
+        return Holder(
+            keys, entity, entity.key, (), "sensitive", tuple(column for holder in own for column in holder.columns)
+        )
 
     def _children(self, entity: Entity) -> Iterator[tuple[Entity, tuple[Column, ...], Reference | None]]:
         """Give each entity with its columns for this one's key: by a relation, or as the elements of its list."""
         for reference in self.project.references_to(entity):
             yield self.project.entities[reference.child], reference.columns, reference
-        for target in (each for group in self.project.groups.values() for each in group.targets):
+        for target in (target for group in self.project.groups.values() for target in group.targets):
             if target.owner and target.owner.target.entity.name == entity.name:
                 yield target.entity, target.owner.columns, None
 
@@ -272,72 +279,72 @@ class Reach:
         for group in self._groups:
             for target in group.staged:
                 if target.entity.name == holder.entity.name and holder.concerns(target.mapped):
-                    key = tuple(target.mapped[each.name] for each in holder.columns)
+                    key = tuple(target.mapped[column.name] for column in holder.columns)
                     yield Rule(holder, group.published, key, group, target)
-                    yield from (each for lookup in group.lookups for each in self._looked_up(holder, key, lookup))
+                    yield from (rule for lookup in group.lookups for rule in self._looked_up(holder, key, lookup))
 
     def _looked_up(self, holder: Holder, key: tuple[Value, ...], lookup: Lookup) -> Iterator[Rule]:
-        """Another source's record is about the key if it is looked up by nothing else, or if it gives the key."""
+        """Yield a rule for another source's record if the key alone looks it up, or if it gives the key."""
         theirs = {own.key: other for own, other in lookup.on}
-        given = {each.key: each.original for each in lookup.fields}
-        read = {each.key for value in key for each in value.fields}
+        given = {field.key: field.original for field in lookup.fields}
+        read = {field.key for value in key for field in value.fields}
         if read and (known := theirs if read == theirs.keys() else given if read <= given.keys() else None):
-            own = next(each for each in self.holders if each.keys == holder.keys)
-            yield Rule(own, lookup.published, tuple(_over(each, known) for each in key))
+            own = next(other for other in self.holders if other.keys == holder.keys)
+            yield Rule(own, lookup.published, tuple(_over(value, known) for value in key))
 
     def _completed(self, rule: Rule) -> Rule:
-        holder, own = rule.holder, {each.key: each for each in rule.published.fields}
+        holder, own = rule.holder, {field.key: field for field in rule.published.fields}
         if rule.group and rule.target:
-            values = (rule.target.mapped.get(each.name) for each in self.cleared_by(holder))
-            behind = {each.key for value in values if value for each in _behind(rule.group, value.fields)}
+            values = (rule.target.mapped.get(column.name) for column in self.cleared_by(holder))
+            behind = {field.key for value in values if value for field in _behind(rule.group, value.fields)}
         else:
             behind = {
-                each.original.key
+                field.original.key
                 for group in self._groups
                 for lookup in group.lookups
-                for each in group.used_of(lookup)
+                for field in group.used_of(lookup)
                 if lookup.spec.source == rule.source
             } - self._mapped_directly(rule.source)
         is_personal = holder.clears == "all" or bool(behind)
         unmapped = {
-            each.key
-            for each in own.values()
-            if FieldId(rule.source, each.key) not in self._mapped and is_within(each.level, rule.level)
-            if is_personal or (holder.clears == "sensitive" and each.is_sensitive)
+            field.key
+            for field in own.values()
+            if FieldId(rule.source, field.key) not in self._mapped and is_within(field.level, rule.level)
+            if is_personal or (holder.clears == "sensitive" and field.is_sensitive)
         }
-        cleared, wanted = [], (behind | unmapped) - {each.key for each in rule.key_fields}
-        for each in (each for each in own.values() if each.key in wanted):
-            if not (reason := self._needed.get(FieldId(rule.source, each.key))):
-                cleared.append(each)
-            elif each.key in behind or each.is_sensitive:
-                self.kept[FieldId(rule.source, each.key)] = reason
+        cleared, wanted = [], (behind | unmapped) - {field.key for field in rule.key_fields}
+        for field in (field for field in own.values() if field.key in wanted):
+            if not (reason := self._needed.get(FieldId(rule.source, field.key))):
+                cleared.append(field)
+            elif field.key in behind or field.is_sensitive:
+                self.kept[FieldId(rule.source, field.key)] = reason
         return replace(rule, cleared=cleared)
 
     def _mapped_directly(self, source: str) -> set[str]:
         """Return the fields that the source's own groups load, and so have rules of their own for."""
-        groups = (each for each in self._groups if each.source.name == source)
+        groups = (group for group in self._groups if group.source.name == source)
         return {read.key for group in groups for read, _, column in _uses(group) if column}
 
     @cached_property
     def _mapped(self) -> set[FieldId]:
-        """The fields that give any column its value."""
+        """Return the fields that give any column its value."""
         return {
-            field_id(group, each)
+            field_id(group, field)
             for group in self.project.groups.values()
             for target in group.staged
             for value in target.mapped.values()
-            for each in _behind(group, value.fields)
+            for field in _behind(group, value.fields)
         }
 
     @cached_property
     def _needed(self) -> dict[FieldId, str]:
-        """The fields without which a record would no longer load as the same row, at the same time."""
+        """Return the fields without which a record would no longer load as the same row, at the same time."""
         found: dict[FieldId, str] = {}
         for group in self.project.groups.values():
-            steering = [each for own in _steering(group) for each in own if not each.is_sensitive]
+            steering = [field for own in _steering(group) for field in own if not field.is_sensitive]
             dating = [group.effective_from, group.effective_to, *group.sequence]
-            for each in _behind(group, [*steering, *filter(None, dating)]):
-                found[field_id(group, each)] = f"the group {group.name} chooses or dates its rows by it"
+            for field in _behind(group, [*steering, *filter(None, dating)]):
+                found[field_id(group, field)] = f"the group {group.name} chooses or dates its rows by it"
             for lookup in group.lookups:
                 is_strict = lookup.spec.join == "inner" or lookup.spec.when_missing == "reject"
                 for own, other in lookup.on:
@@ -345,10 +352,12 @@ class Reach:
                     found |= dict.fromkeys(ids, f"the group {group.name} looks rows up by it")
             for target in group.staged:
                 for column in (
-                    each for each in target.columns if target.entity.identifies(each) or each in target.scope
+                    column for column in target.columns if target.entity.identifies(column) or column in target.scope
                 ):
-                    for each in _behind(group, target.mapped[column.name].fields):
-                        found[field_id(group, each)] = f"it identifies {target.entity.name} in the group {group.name}"
+                    for candidate in _behind(group, target.mapped[column.name].fields):
+                        found[field_id(group, candidate)] = (
+                            f"it identifies {target.entity.name} in the group {group.name}"
+                        )
         return found
 
 
@@ -367,7 +376,7 @@ def conditions_of(group: Group, target: Target) -> list[Expression]:
 
 def _behind(group: Group, fields: Iterable[Field]) -> list[Field]:
     """List the fields, with those by which any of them is looked up."""
-    found = [each for each in fields if not isinstance(each, Provided)]
+    found = [field for field in fields if not isinstance(field, Provided)]
     for read in found:
         found += [own for lookup in group.lookups if read in lookup.fields for own, _ in lookup.on if own not in found]
     return found
@@ -377,22 +386,22 @@ def _steering(group: Group) -> Iterator[list[Field]]:
     """Give the fields of each predicate and sort order."""
     predicates = [group.where, group.delete_when, group.truncate_when]
     for target in group.staged:
-        predicates += [*conditions_of(group, target), *(each.unchanged_when for each in target.mapped.values())]
-        yield from (each.value.fields for each in target.sorts)
-    yield from (each.fields for each in predicates if each)
+        predicates += [*conditions_of(group, target), *(value.unchanged_when for value in target.mapped.values())]
+        yield from (sort.value.fields for sort in target.sorts)
+    yield from (expression.fields for expression in predicates if expression)
 
 
 def _uses(group: Group) -> Iterator[tuple[Field, Target | None, Column | None]]:
     """Give each field that a group reads, with the column that it gives a value, if it does."""
     for target in group.targets:
         for column in target.columns:
-            yield from ((each, target, column) for each in _behind(group, target.mapped[column.name].fields))
-    yield from ((each, None, None) for own in _steering(group) for each in _behind(group, own))
+            yield from ((field, target, column) for field in _behind(group, target.mapped[column.name].fields))
+    yield from ((field, None, None) for own in _steering(group) for field in _behind(group, own))
 
 
 def _over(value: Value, fields: dict[str, Field]) -> Value:
     """Return a value as it is worked out from the fields of another source."""
     if not value.calculation:
         return Value(fields.get(value.field.key) if value.field else None, value.constant)
-    parts = tuple(fields[each.key] if isinstance(each, Field) else each for each in value.calculation.parts)
+    parts = tuple(fields[part.key] if isinstance(part, Field) else part for part in value.calculation.parts)
     return Value(None, calculation=Expression(parts))

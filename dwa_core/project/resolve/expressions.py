@@ -1,4 +1,4 @@
-"""Calculations and predicates: the user's SQL, with each name resolved to a field.
+"""Resolves each name in a user's calculation or predicate to a field.
 
 The SQL is only parsed to find the names and to check that it looks at one row. It reaches the
 warehouse as it was written.
@@ -32,30 +32,34 @@ _CHANGING_FUNCTIONS = frozenset(
 
 
 class ExpressionError(Exception):
+    """A declaration is wrong. `reported` gives the problem its place."""
+
     def __init__(self, problem: str, fix: str) -> None:
         self.problem, self.fix = problem, fix
 
 
 @dataclass(frozen=True)
 class Scope:
-    """The fields that a group's SQL may name."""
+    """Holds the fields that a group's SQL may name."""
 
     fields: Sequence[Field]
     dialect: str
     provided: Sequence[Field] = PROVIDED
 
     def find(self, name: str, near: Field | None = None) -> Field | None:
-        """The mapped field, else its sibling, a dotted path, an alias or a unique fieldKey.
+        """Return the field that a name means: a sibling of `near`, else by its path, its alias or a unique fieldKey.
 
         An exact match wins over one in another case.
         """
         candidates = self._by_spelling.get(name.replace(LIST, "").casefold(), [])
+        if len(candidates) <= 1:
+            return next(iter(candidates), None)
         for spelling in (str, str.casefold):
             wanted = spelling(name.replace(LIST, ""))
-            named = [each for each in candidates if spelling(each.spec.field_key.replace(LIST, "")) == wanted]
-            siblings = [each for each in named if near and each.spec.path == near.spec.path]
-            by_key = [each for each in candidates if spelling(each.key) == wanted]
-            by_alias = [each for each in candidates if spelling(each.alias) == wanted]
+            named = [field for field in candidates if spelling(field.spec.field_key.replace(LIST, "")) == wanted]
+            siblings = [field for field in named if near and field.spec.path == near.spec.path]
+            by_key = [field for field in candidates if spelling(field.key) == wanted]
+            by_alias = [field for field in candidates if spelling(field.alias) == wanted]
             if found := siblings or by_key or by_alias or (named if len(named) == 1 else []):
                 return found[0]
         return None
@@ -63,17 +67,17 @@ class Scope:
     @cached_property
     def _by_spelling(self) -> dict[str, list[Field]]:
         found: dict[str, list[Field]] = {}
-        for each in self.fields:
-            for name in {own.casefold() for own in (each.spec.field_key.replace(LIST, ""), each.key, each.alias)}:
-                found.setdefault(name, []).append(each)
+        for field in self.fields:
+            for name in {own.casefold() for own in (field.spec.field_key.replace(LIST, ""), field.key, field.alias)}:
+                found.setdefault(name, []).append(field)
         return found
 
     def require(self, name: str, near: Field | None = None) -> Field:
         if field := self.find(name, near):
             return field
-        if provided := [each for each in self.provided if each.key == name.lower()]:
+        if provided := [other for other in self.provided if other.key == name.lower()]:
             return provided[0]
-        if rivals := [each.key for each in self.fields if each.spec.field_key == name]:
+        if rivals := [other.key for other in self.fields if other.spec.field_key == name]:
             raise ExpressionError(f'"{name}" could be {" or ".join(rivals)}', "Write its path.")
         keys = [field.key for field in self.fields]
         raise ExpressionError(f'the source has no field "{name}"', suggestion(name, keys))
@@ -88,7 +92,7 @@ class Scope:
             return subject if subject and name == _SUBJECT else self.require(name, subject)
 
         expression = Expression(with_names(sql, self.dialect, field, is_filter=is_filter), place)
-        if apart := [each for each in expression.fields if not is_within(deepest(expression.fields), each.level)]:
+        if apart := [other for other in expression.fields if not is_within(deepest(expression.fields), other.level)]:
             raise ExpressionError(f"{apart[0].key} is in another list than the SQL's other fields", "Use one list.")
         return expression
 
@@ -102,7 +106,7 @@ def with_names(
     may_vary: bool = False,
     may_query: bool = False,
 ) -> tuple[str | T, ...]:
-    """The text of one row's expression, with what each name stands for in its place. A subquery stays as it is."""
+    """Split one row's expression into its text and what each name in it stands for. A subquery stays as it is."""
     from sqlglot import exp
 
     tree, position, end = _parse(sql, dialect, is_filter=is_filter, may_vary=may_vary, may_query=may_query)
@@ -114,7 +118,7 @@ def with_names(
 
 
 def _parse(sql: str, dialect: str, *, is_filter: bool, may_vary: bool, may_query: bool) -> "tuple[exp.Expr, int, int]":
-    """The tree, and where its text starts and ends once comments around it are cut."""
+    """Return the syntax tree, and where its text starts and ends once the comments around it are cut."""
     import sqlglot
     from sqlglot import exp
 

@@ -15,7 +15,7 @@ def check_extracted(group: Group, bindings: list[Binding], place: Place, problem
                 f"from {target.entity.name}",
                 "Set loadingPattern: incremental, or remove the cursor.",
             )
-    if group.source.extract and any(isinstance(each.attribute, PlaceInFile) for each in bindings):
+    if group.source.extract and any(isinstance(binding.attribute, PlaceInFile) for binding in bindings):
         problems.add(
             place.at("source"),
             "an extraction repeats rows, so they cannot be told apart by path and row",

@@ -16,10 +16,10 @@ _VALUE = r'(?:(?!\\*"(?:[,:\]}]|$))[^/\n]){0,1024}+'
 
 def sensitive_folders(source: Source) -> set[str]:
     """Return the names of the sensitive fields that a source's paths could have as folders, as `loose` gives them."""
-    fields = (each for each in source.fields if each.classification.sensitive and not each.level)
-    if not (names := {loose(name) for each in fields for name in each.spellings}) or source.is_delta:
+    fields = (field for field in source.fields if field.classification.sensitive and not field.level)
+    if not (names := {loose(name) for field in fields for name in field.spellings}) or source.is_delta:
         return names
-    heads = [folder.partition("=") for each in source.patterns for folder in each.text.split("/")[:-1]]
+    heads = [folder.partition("=") for pattern in source.patterns for folder in pattern.text.split("/")[:-1]]
     if any(set(head) & set("*?[") for head, _, _ in heads):
         return names
     return names & {loose(head) for head, equals, _ in heads if equals}
@@ -29,7 +29,7 @@ class PathMask:
     """Masks paths wherever they stand in a text. It is false if no path can have a sensitive value."""
 
     def __init__(self, sources: Iterable[Source]) -> None:
-        names = sorted({name for each in sources for name in sensitive_folders(each)})
+        names = sorted({name for source in sources for name in sensitive_folders(source)})
         spelled = "|".join(_GAP.join(map(_either_way, name)) for name in names)
         head = f"(?:{spelled})(?:=|%3D)"
         # A folder may also end the text, as when that is cut short.
@@ -46,5 +46,5 @@ class PathMask:
 def _either_way(character: str) -> str:
     """Return the pattern of a character as it is, or escaped as in a URL or in JSON."""
     ways = {character, quote(character).lower(), quote(character.upper()).lower()}
-    ways |= {json.dumps(each)[1:-1] for each in (character, character.upper()) if not each.isascii()}
+    ways |= {json.dumps(cased)[1:-1] for cased in (character, character.upper()) if not cased.isascii()}
     return f"(?:{'|'.join(map(re.escape, sorted(ways)))})"

@@ -1,4 +1,4 @@
-"""The one graph of source flows and follow-ups."""
+"""Holds the dependency graph of sources, marts, tasks and checks."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ _KINDS: tuple[Kind, ...] = ("pre-processing", "post-processing", "mart", "datama
 
 @dataclass(frozen=True)
 class Node:
+    """Represents a mart, a task or a check, with what it waits for."""
+
     spec: FollowUp
     kind: Kind
     dependencies: tuple[str, ...]
@@ -22,11 +24,11 @@ class Node:
     is_lenient: bool = False
     """It follows any load, so a source that is stopped does not stop it."""
     before: tuple[str, ...] = ()
-    """The sources whose loads wait for it."""
+    """The loads of these sources wait for it."""
     command: str = ""
-    """A task's, from its file if it has one."""
+    """This is a task's SQL, command or URL, read from its file if it has one."""
     published: tuple[str, ...] = ()
-    """The sources whose Published rows it reads. Those change even if no group loads them."""
+    """It reads the Published rows of these sources, which change even if no group loads them."""
 
     @property
     def name(self) -> str:
@@ -34,7 +36,7 @@ class Node:
 
     @property
     def rank(self) -> tuple[int, int, str]:
-        """Breaks ties among those that are ready."""
+        """Return the sort key that breaks ties among the nodes that are ready."""
         return _KINDS.index(self.kind), self.spec.sort_order, self.name
 
     @property
@@ -53,25 +55,25 @@ class Graph:
 
     @cached_property
     def order(self) -> list[str]:
-        """Each after all that it waits for. Raises graphlib.CycleError."""
+        """List all names, each after all that it waits for. Raises graphlib.CycleError."""
         return list(TopologicalSorter(self.upstream).static_order())
 
     def follows_a_task(self, name: str) -> bool:
-        """Whether a task runs before it, however indirectly, and so may make what its SQL needs."""
+        """Return whether a task runs before it, however indirectly, and so may make what its SQL needs."""
         return name in self._after_tasks
 
     @cached_property
     def _after_tasks(self) -> set[str]:
         tasks, found = {name for name, node in self.nodes.items() if node.ref.kind == "task"}, set()
         for name in self.order:
-            if any(each in tasks or each in found for each in self.upstream[name]):
+            if any(before in tasks or before in found for before in self.upstream[name]):
                 found.add(name)
         return found
 
     def after(self, name: str) -> set[str]:
-        """The name, and all that waits for it, however indirectly."""
+        """Return the name, and all that waits for it, however indirectly."""
         found = {name}
-        for each in self.order:
-            if not found.isdisjoint(self.upstream[each]):
-                found.add(each)
+        for node in self.order:
+            if not found.isdisjoint(self.upstream[node]):
+                found.add(node)
         return found

@@ -1,4 +1,4 @@
-"""Resolves tasks and checks into the graph."""
+"""Resolves marts, tasks and checks into the dependency graph."""
 
 import re
 from contextlib import suppress
@@ -44,10 +44,8 @@ class GraphBuilder:
 
     def add_task(self, declared: Declared[Task]) -> None:
         task, place = declared.item, declared.place
-        command, where = (
-            task.run_command or self._file(task, place),
-            place.at("runFile" if task.run_file else "runCommand"),
-        )
+        command = task.run_command or self._file(task, place)
+        where = place.at("runFile" if task.run_file else "runCommand")
         if command and task.runner == "sql":
             with reported(self._problems, where):
                 task_statements(command, self._dialect)
@@ -91,7 +89,7 @@ class GraphBuilder:
             self._problems.add(
                 place.at("against"), "only one side has a column", "Name one on both to sum, or on neither to count."
             )
-        origins = tuple(dict.fromkeys(name for each in (listed, other) if each for name in each.origins))
+        origins = tuple(dict.fromkeys(name for candidate in (listed, other) if candidate for name in candidate.origins))
         self._add(declared, "check", origins or tuple(self._project.sources))
 
     def graph(self) -> Graph:
@@ -115,11 +113,11 @@ class GraphBuilder:
         return graph if self._problems.found else self._with_inputs_of_facts(graph)
 
     def _with_inputs_of_facts(self, graph: Graph) -> Graph:
-        """A dimension that searches a fact's rows for missing members follows what those come from."""
+        """Make each dimension that searches a fact's rows for missing members wait for that fact's inputs."""
         for name, mart in self._project.marts.items():
             if facts := [fact for search in self._project.searched_by(mart) for fact in search.marts]:
                 node, later = graph.nodes[name], graph.after(name)
-                inputs = [each for fact in facts for each in fact.dependencies if each not in later]
+                inputs = [dependency for fact in facts for dependency in fact.dependencies if dependency not in later]
                 node = replace(node, dependencies=tuple(dict.fromkeys([*node.dependencies, *inputs])))
                 graph = Graph(self._project.sources, graph.nodes | {name: node})
         return graph

@@ -1,4 +1,4 @@
-"""Resolves the declarations of a project against each other."""
+"""Resolves each mapping group, and checks the groups against each other."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -19,6 +19,7 @@ from dwa_core.project.spec.problems import Declared, Problems
 
 
 def check_spans(objects: dict[str, Declared[ModelObject]], problems: Problems) -> None:
+    """Report each `spanAttribute` that is not a date or a timestamp of its object."""
     for declared in objects.values():
         model = declared.item
         days = [attribute.name for attribute in model.attributes if attribute.data_type.has_day]
@@ -35,12 +36,12 @@ def resolve_group(
     if len(lookups) < len(spec.lookups):
         return Group(spec, published, (), None, None, None)
     scope = Scope(
-        [*published.fields, *(field for each in lookups for field in each.fields)], dialect, published.provided
+        [*published.fields, *(field for lookup in lookups for field in lookup.fields)], dialect, published.provided
     )
     bindings = Binder(declared, scope, model, problems).bind()
     if not spec.mappings and not spec.auto_map:
         problems.add(place.at("name"), f"the group {spec.name} maps nothing", "Add mappings, or autoMap.")
-    elif spec.auto_map in model.objects and not any(each.instance == (spec.auto_map, None) for each in bindings):
+    elif spec.auto_map in model.objects and not any(binding.instance == (spec.auto_map, None) for binding in bindings):
         problems.add(
             place.at("autoMap"), f"no field has the name of an attribute of {spec.auto_map}", "Add mappings instead."
         )
@@ -57,10 +58,10 @@ def resolve_group(
     if effective_from:
         # Elements that have times of their own are no list of what their parent has at one time.
         targets = [
-            replace(each, owner=None)
-            if each.owner and not is_within(each.owner.target.level, effective_from.level)
-            else each
-            for each in targets
+            replace(target, owner=None)
+            if target.owner and not is_within(target.owner.target.level, effective_from.level)
+            else target
+            for target in targets
         ]
     group = Group(spec, published, tuple(targets), where, delete_when, effective_from, lookups)
     check_extracted(group, bindings, place, problems)
@@ -70,7 +71,7 @@ def resolve_group(
 def check_sharing(
     groups: dict[str, Group], declared: dict[str, Declared[MappingGroup]], model: Model, problems: Problems
 ) -> None:
-    """Systems may describe the same object only if it says so, and it is clear which one wins."""
+    """Report objects that several systems describe, unless they are `Combined` and it is clear which group wins."""
     by_object: dict[str, list[Target]] = defaultdict(list)
     for group in groups.values():
         for target in group.targets:
@@ -78,7 +79,7 @@ def check_sharing(
                 by_object[target.entity.name].append(target)
     for name, targets in by_object.items():
         for first, second in combinations(targets, 2):
-            systems = [groups[each.group.name].source.system for each in (first, second)]
+            systems = [groups[target.group.name].source.system for target in (first, second)]
             if systems[0] == systems[1]:
                 continue
             place = declared[second.group.name].place

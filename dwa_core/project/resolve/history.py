@@ -15,7 +15,7 @@ from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.problems import Declared, Problems, suggestion
 
 Mistake = tuple[str, str, str]
-"""The key at fault, the problem and its fix."""
+"""A mistake is the key at fault, the problem and its fix."""
 
 
 def with_history(
@@ -50,8 +50,8 @@ def check_holders(
 ) -> None:
     """Report each object that groups describe, but whose keys none of them holds."""
     targets = [target for group in groups.values() for target in group.targets]
-    held = {each.entity.name for each in targets if each.group.holds_keys is not False}
-    for target in (each for each in targets if each.entity.name not in held):
+    held = {target.entity.name for target in targets if target.group.holds_keys is not False}
+    for target in (target for target in targets if target.entity.name not in held):
         problems.add(
             declared[target.group.name].place.at("holdsKeys"),
             f"no group holds the keys of {target.entity.name}, so it would stay empty",
@@ -69,21 +69,25 @@ def _with_replace_by(group: Group, bindings: list[Binding]) -> tuple[Target, ...
 
     def columns(target: Target) -> tuple[Column, ...]:
         by_value = {str(target.mapped[column.name]): column for column in reversed(target.columns)}
-        return tuple(by_value[each] for each in values) if by_value.keys() >= set(values) else ()
+        return tuple(by_value[value] for value in values) if by_value.keys() >= set(values) else ()
 
     if not any(map(columns, group.targets)):
         raise ExpressionError("no object of the group has all of these attributes", "Name those of one object.")
-    return tuple(replace(each, replace_by=columns(each)) for each in group.targets)
+    return tuple(replace(other, replace_by=columns(other)) for other in group.targets)
 
 
 def _value_of(name: str, group: Group, bindings: list[Binding]) -> str:
     """Return what is mapped to `Attribute`, to `Object.Attribute`, or to the column of a parent's key."""
     named = [
-        (f"{each.instance.object}.{each.attribute.name}", each) for each in bindings if each.instance and each.attribute
+        (f"{binding.instance.object}.{binding.attribute.name}", binding)
+        for binding in bindings
+        if binding.instance and binding.attribute
     ]
-    matching = [(full, each) for full, each in named if name in (full, each.attribute and each.attribute.name)]
-    plain = [(full, each) for full, each in matching if each.instance and not each.instance.role]
-    found = {str(each.value): full for full, each in plain or matching} or {
+    matching = [
+        (full, binding) for full, binding in named if name in (full, binding.attribute and binding.attribute.name)
+    ]
+    plain = [(full, binding) for full, binding in matching if binding.instance and not binding.instance.role]
+    found = {str(binding.value): full for full, binding in plain or matching} or {
         str(target.mapped[column.name]): column.name
         for target in group.targets
         for column in target.columns
@@ -123,7 +127,7 @@ def _pattern_mistakes(group: Group) -> Iterator[Mistake]:
 
 def _field_mistakes(group: Group) -> Iterator[Mistake]:
     times = (("effectiveFrom", group.effective_from, "from"), (end_key(group.spec), group.effective_to, "to"))
-    fields: list[tuple[str, Field]] = [("sequenceBy", each) for each in group.sequence]
+    fields: list[tuple[str, Field]] = [("sequenceBy", field) for field in group.sequence]
     for key, field, side in times:
         if not field:
             continue
@@ -137,7 +141,7 @@ def _field_mistakes(group: Group) -> Iterator[Mistake]:
         if not field.column.type.has_day:
             yield key, f"{field.key} is not a time", "Set that field's dataType to Timestamp or Date."
     for key, field in fields:
-        if above := [each for each in group.targets if not is_within(each.level, field.level)]:
+        if above := [target for target in group.targets if not is_within(target.level, field.level)]:
             verb = "order" if key == "sequenceBy" else "date"
             problem = f"{field.key} is in a list, and so cannot {verb} {above[0].label}"
             yield key, problem, "Load that by a group of its own."

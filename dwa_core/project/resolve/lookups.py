@@ -15,7 +15,7 @@ from dwa_core.project.spec.types import Kind
 def resolve_lookups(
     declared: Declared[MappingGroup], sources: Mapping[str, Published], problems: Problems
 ) -> Iterator[Lookup]:
-    """Each may join on the fields of those before it."""
+    """Yield a group's lookups in order, as each may join on the fields of those before it."""
     fields = list(sources[declared.item.source].fields)
     for index, spec in enumerate(declared.item.lookups):
         place = declared.place.at("lookups", index)
@@ -30,7 +30,7 @@ def resolve_lookups(
 
 def _lookup(spec: LookupSpec, other: Published, fields: list[Field]) -> Lookup:
     name = spec.name or spec.source
-    if "." in name or "[" in name or any(each.spec.steps[0].lower() == name.lower() for each in fields):
+    if "." in name or "[" in name or any(candidate.spec.steps[0].lower() == name.lower() for candidate in fields):
         raise ExpressionError(
             f'"{name}" cannot stand before the looked-up fields', "Give the lookup a name of its own."
         )

@@ -1,4 +1,4 @@
-"""A valid project as a whole, and what follows from how its parts relate."""
+"""Holds a valid project as a whole, and answers how its parts relate."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -23,6 +23,8 @@ from dwa_core.project.spec.source import Source
 
 @dataclass(frozen=True)
 class Project:
+    """Represents a valid project, with every name resolved."""
+
     folder: Path
     environment: str | None
     settings: Settings
@@ -31,16 +33,16 @@ class Project:
     entities: dict[str, Entity]
     groups: dict[str, Group]
     fingerprint: str
-    """Changes with any declaration."""
+    """This digest changes with any declaration."""
     graph: Graph = field(default_factory=Graph)
     variables: frozenset[str] = frozenset()
-    """The names of the environment variables that it reads."""
+    """These are the names of the environment variables that it reads."""
     marts: dict[str, Mart] = field(default_factory=dict)
-    """Each after those that it reads."""
+    """Each mart comes after those that it reads."""
     readers: dict[str, list[str]] = field(default_factory=dict)
-    """By entity: the marts that are told which of its keys a load has changed."""
+    """For each entity, these marts are told which of its keys a load has changed."""
     places: dict[Ref, Place] = field(default_factory=dict)
-    """Where each source, object, group, mart and check is declared."""
+    """This says where each source, object, group, mart and check is declared."""
     resolve_marts: Callable[[EngineTypes, Problems], dict[str, Mart]] = lambda *_: {}
     """Resolves the marts again, with the types that the engine gives."""
 
@@ -50,11 +52,11 @@ class Project:
 
     @cached_property
     def has_sensitive_data(self) -> bool:
-        return any(each.has_sensitive_data for each in self.sources.values())
+        return any(source.has_sensitive_data for source in self.sources.values())
 
     @cached_property
     def path_mask(self) -> PathMask:
-        return PathMask(each.source for each in self.sources.values())
+        return PathMask(source.source for source in self.sources.values())
 
     def ref_of(self, name: str) -> Ref:
         """Return the reference to a source or a follow-up, which share their names."""
@@ -62,17 +64,18 @@ class Project:
 
     def retain_of(self, entity: Entity) -> timedelta | None:
         """Return how long an entity's past versions are kept. Pairs take the shorter time of their objects."""
-        names = [each.parent for each in entity.references] if entity.is_pair else [entity.name]
+        names = [reference.parent for reference in entity.references] if entity.is_pair else [entity.name]
         return min((own for name in names if (own := self.objects[name].retain) is not None), default=None)
 
     @cached_property
     def retaining(self) -> set[str]:
-        """The sources that have a `retain`, or load an object that has one."""
-        own = {name for name, each in self.sources.items() if each.source.retain is not None}
+        """Return the sources that have a `retain`, or load an object that has one."""
+        own = {name for name, source in self.sources.items() if source.source.retain is not None}
         targets = (target for group in self.groups.values() for target in group.targets)
-        return own | {each.group.source for each in targets if self.retain_of(each.entity) is not None}
+        return own | {target.group.source for target in targets if self.retain_of(target.entity) is not None}
 
     def change_log(self, entity: Entity) -> str:
+        """Return the name of the table that logs an entity's changed keys for the marts."""
         return self.settings.naming.ensemble_table("changed", entity.name)
 
     def uses_of(self, dimension: Mart) -> list[tuple[Mart, Role]]:
@@ -87,21 +90,27 @@ class Project:
         return [group for group in self.groups.values() if group.source.name == source]
 
     def looking_up(self, source: str) -> list[Group]:
+        """List the groups that have a lookup of this source."""
         return [
             group
             for group in self.groups.values()
-            if group.targets and any(each.spec.source == source for each in group.lookups)
+            if group.targets and any(lookup.spec.source == source for lookup in group.lookups)
         ]
 
     def table_of(self, source: Source) -> str:
         return self.settings.tables.get(source.name) or source.table or ""
 
     def targets_of(self, entity: Entity) -> list[Target]:
-        """The strongest first: by priority, then by name."""
+        """List the targets that load an entity, by priority from the highest, and then by name."""
         return self._targets.get(entity.name, [])
 
     def references_to(self, entity: Entity) -> list[Reference]:
-        return [each for child in self.entities.values() for each in child.references if each.parent == entity.name]
+        return [
+            reference
+            for child in self.entities.values()
+            for reference in child.references
+            if reference.parent == entity.name
+        ]
 
     def satellite_of(self, target: Target) -> Satellite:
         entity, group, name = target.entity, target.group, self.settings.naming.ensemble_table
@@ -116,11 +125,11 @@ class Project:
     def numbered_by(self, target: Target) -> list[tuple[Numbers, tuple[Column, ...]]]:
         """List the tables of numbers whose keys a target mentions, each with its columns for that key."""
         own = [] if target.entity.is_pair else [(target.entity, target.key)]
-        keys = [*own, *((self.entities[each.parent], each.columns) for each in target.references)]
+        keys = [*own, *((self.entities[reference.parent], reference.columns) for reference in target.references)]
         return [(numbers, columns) for entity, columns in keys for numbers in entity.hub.numbers]
 
     def ancestry(self, entity: Entity) -> list[Reference]:
-        """The references beyond an entity's own along which a change of it adds or removes inferred rows.
+        """List the references beyond an entity's own along which a change of it adds or removes inferred rows.
 
         An inferred row has nothing but its key, so these are the references inside its parents' keys.
         """
@@ -135,15 +144,17 @@ class Project:
         return found
 
     def written_by(self, group: Group) -> list[str]:
-        """The names of the entities that a load of this group may change."""
+        """List the names of the entities that a load of this group may change."""
         own = [target.entity for target in group.targets]
-        parents = {each.parent for entity in own for each in (*entity.references, *self.ancestry(entity))}
+        parents = {reference.parent for entity in own for reference in (*entity.references, *self.ancestry(entity))}
         return sorted(parents | {entity.name for entity in own})
 
     @cached_property
     def _targets(self) -> dict[str, list[Target]]:
         targets = [target for group in self.groups.values() for target in group.targets]
         by_entity: dict[str, list[Target]] = {}
-        for target in sorted(targets, key=lambda each: (-each.group.priority, each.group.name, each.role or "")):
+        for target in sorted(
+            targets, key=lambda target: (-target.group.priority, target.group.name, target.role or "")
+        ):
             by_entity.setdefault(target.entity.name, []).append(target)
         return by_entity

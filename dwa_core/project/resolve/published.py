@@ -1,4 +1,4 @@
-"""A source once it is resolved: a table for its records, and one for the elements of each list."""
+"""Resolves a source into a table for its records, and one for the elements of each list."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -21,6 +21,8 @@ BLOCK_ROWS = 60
 
 @dataclass(frozen=True)
 class Field:
+    """Represents a source's field, with its column in Published."""
+
     spec: SourceField
     column: Column
     time_zone: str
@@ -47,14 +49,14 @@ class Field:
 
     @cached_property
     def stored(self) -> Column:
-        """A custom type is kept as text, as a value of one may fail, which must hold no more than its delivery."""
+        """Return the column that stores it. A custom type is kept as text, so a bad value holds only its delivery."""
         kind = VARCHAR if self.column.type.custom else self.column.type
         return Column(stored_name(self.key), kind, self.column.description, self.key)
 
 
 @dataclass(frozen=True)
 class LookedUp(Field):
-    """A field of another source, which a lookup adds to the rows of one level."""
+    """Represents a field of another source, which a lookup adds to the rows of one level."""
 
     source: str
     original: Field
@@ -67,7 +69,7 @@ class LookedUp(Field):
 
 @dataclass(frozen=True)
 class Provided(Field):
-    """What DWA knows of each record besides its fields."""
+    """Represents a value that DWA knows of each record besides its fields, such as `dwa_path`."""
 
     @cached_property
     def stored(self) -> Column:
@@ -86,15 +88,18 @@ PROVIDED = tuple(
 
 @dataclass(frozen=True)
 class Level:
-    """The records, or the elements of one list. Each row has its record's number, and its position in each list."""
+    """Stands for a source's records, or for the elements of one list.
+
+    Each row has its record's number, and its position in each list.
+    """
 
     steps: Steps
     table: str
     stored: str
-    """The table, or folder, of the rows of every file."""
+    """This names the table, or the folder, with the rows of every file."""
     fields: tuple[Field, ...]
     lists: tuple[Steps, ...]
-    """The levels directly below it."""
+    """These are the levels directly below it."""
 
     @property
     def label(self) -> str:
@@ -113,21 +118,23 @@ class Level:
 
     @property
     def layout(self) -> dict[str, Column]:
-        """The stored columns, by their names in the Parquet of one file. That has `dwa_row` only for a list."""
+        """Return the stored columns by their names in one file's Parquet, which has `dwa_row` only for a list."""
         technical = [
             *self.sizes,
             Column(REJECTED_FIELDS, VARCHAR, "The fields whose values got the record rejected, as ,a,b,"),
         ]
-        return {each.spec.typed_name: each.stored for each in self.fields} | {
-            each.name: each for each in (*technical, *self.positions)
+        return {field.spec.typed_name: field.stored for field in self.fields} | {
+            column.name: column for column in (*technical, *self.positions)
         }
 
 
 @dataclass(frozen=True)
 class Published:
+    """Represents a resolved source: its fields, and its tables in the Published layer."""
+
     source: Source
     levels: dict[Steps, Level]
-    """Each after the one above it."""
+    """Each level comes after the one above it."""
     fields: tuple[Field, ...]
 
     @property
@@ -136,7 +143,7 @@ class Published:
 
     @property
     def has_sensitive_data(self) -> bool:
-        return any(each.is_sensitive for each in self.fields)
+        return any(field.is_sensitive for field in self.fields)
 
     @cached_property
     def has_sensitive_folders(self) -> bool:
@@ -144,42 +151,46 @@ class Published:
 
     @cached_property
     def path_field(self) -> Field:
-        """`dwa_path`, which is sensitive if the name of a folder may be."""
-        field = next(each for each in PROVIDED if each.key == PATH.name)
-        classification = Classification(sensitive=self.has_sensitive_folders)
-        return replace(field, spec=field.spec.model_copy(update={"classification": classification}))
+        """Return the field `dwa_path`, which is sensitive if the name of a folder may be."""
+        field = next(other for other in PROVIDED if other.key == PATH.name)
+        if not self.has_sensitive_folders:
+            return field
+        return replace(field, spec=field.spec.model_copy(update={"classification": Classification(sensitive=True)}))
 
     @property
     def provided(self) -> list[Field]:
-        return [self.path_field if each.key == self.path_field.key else each for each in PROVIDED]
+        return [self.path_field if field.key == self.path_field.key else field for field in PROVIDED]
 
     def down_to(self, steps: Steps) -> list[Level]:
-        return [self.levels[each] for each in lists_along(steps)]
+        return [self.levels[level] for level in lists_along(steps)]
 
 
 def label(steps: Steps) -> str:
+    """Return a level's path as users write it, such as `lines[]`."""
     return ".".join(steps).replace(f".{LIST}", LIST)
 
 
 def size_of(steps: Steps) -> Column:
+    """Return the column that has the number of elements in a list."""
     name = stored_name(f"size of {label(steps)}")
     description = f"The number of elements in {label(steps)}; NULL if that list is missing."
     return Column(f"dwa_{name}", INTEGER, description, label(steps))
 
 
 def is_within(inner: Steps, outer: Steps) -> bool:
-    """Whether a row of one level sees the fields of the other."""
+    """Return whether a row of one level sees the fields of the other."""
     return inner[: len(outer)] == outer
 
 
 def deepest(fields: Iterable[Field]) -> Steps:
-    return max((each.level for each in fields), key=len, default=())
+    """Return the level of the field that is nested in the most lists."""
+    return max((field.level for field in fields), key=len, default=())
 
 
 def resolve_sources(sources: dict[str, Declared[Source]], naming: Naming, problems: Problems) -> dict[str, Published]:
     tables = Namespace(problems, "table")
     resolved = {name: _resolve(declared, naming, tables, problems) for name, declared in sources.items()}
-    levels = [(name, level) for name, each in resolved.items() for level in each.levels.values()]
+    levels = [(name, level) for name, source in resolved.items() for level in source.levels.values()]
     taken = {level.table.lower() for _, level in levels}
     for name, level in levels:
         if level.stored in taken:
@@ -189,31 +200,31 @@ def resolve_sources(sources: dict[str, Declared[Source]], naming: Naming, proble
 
 def _resolve(declared: Declared[Source], naming: Naming, tables: Namespace, problems: Problems) -> Published:
     source, fields = declared.item, _fields(declared, naming, problems)
-    all_steps = sorted({steps for each in fields for steps in lists_along(each.level)})
-    aliases = {each.steps: each.level_alias for each in source.levels}
-    for index, each in enumerate(source.levels):
-        if each.steps not in all_steps:
-            problems.unknown(declared.place.at("levels", index), "list", each.path, map(label, all_steps[1:]))
+    all_steps = sorted({steps for field in fields for steps in lists_along(field.level)})
+    aliases = {level.steps: level.level_alias for level in source.levels}
+    for index, level in enumerate(source.levels):
+        if level.steps not in all_steps:
+            problems.unknown(declared.place.at("levels", index), "list", level.path, map(label, all_steps[1:]))
     levels = {}
     for steps in all_steps:
         name = aliases.get(steps) or dotted(steps) + " item" * (steps[-2:] == (LIST, LIST))
         table = naming.table(source.name, name)
         tables.claim(table, f"the source {source.name} {label(steps)}".strip(), declared.place.at("name"))
         stored = stored_name(f"{source.name} {label(steps)}".strip())
-        below = tuple(each for each in all_steps if each and lists_along(each)[-2] == steps)
+        below = tuple(inner for inner in all_steps if inner and lists_along(inner)[-2] == steps)
         levels[steps] = Level(
-            steps, table, f"{stored}_rows", tuple(each for each in fields if each.level == steps), below
+            steps, table, f"{stored}_rows", tuple(field for field in fields if field.level == steps), below
         )
     return Published(source, levels, fields)
 
 
 def _fields(declared: Declared[Source], naming: Naming, problems: Problems) -> tuple[Field, ...]:
-    """A nested field's column has its own name, or its path's too if another of its level has that name."""
+    """Resolve a source's fields. A nested one's column is named by its path only if its own name is not unique."""
     specs = declared.item.fields
     names = Counter((spec.level, naming.column(spec.field_alias or spec.field_key)) for spec in specs)
-    declared_keys = {(each.path, each.field_key) for each in specs}
+    declared_keys = {(field.path, field.field_key) for field in specs}
     fields: dict[str, Field] = {}
-    columns: dict[Steps, Namespace] = {}
+    columns = {level: Namespace(problems, "column") for level in {spec.level for spec in specs}}
     for index, spec in enumerate(specs):
         place = declared.place.at("fields", index)
         if spec.key.lower() in fields:
@@ -228,8 +239,7 @@ def _fields(declared: Declared[Source], naming: Naming, problems: Problems) -> t
         name = naming.column(spec.field_alias or spec.field_key)
         if names[spec.level, name] > 1 and not spec.field_alias:
             name = naming.column(dotted(spec.steps[len(spec.level) :]) or spec.field_key)
-        namespace = columns.setdefault(spec.level, Namespace(problems, "column"))
-        namespace.claim(name, f'the field "{spec.key}"', place, "Give it another fieldAlias.")
+        columns[spec.level].claim(name, f'the field "{spec.key}"', place, "Give it another fieldAlias.")
         column = Column(name, spec.data_type, spec.description, spec.key)
         fields[spec.key.lower()] = Field(spec, column, declared.item.time_zone)
     return tuple(fields.values())

@@ -1,4 +1,4 @@
-"""What a user's query gives: its columns, their types, and the columns that each comes from."""
+"""Works out the columns of a user's query, their types, and the columns that each comes from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,11 +16,8 @@ from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.technical_columns import (
-    DELIVERY_TIME,
     INFERRED,
     OF_PUBLISHED,
-    ORIGIN,
-    PATH,
     VALIDITY,
     names_of,
 )
@@ -31,34 +28,38 @@ _TYPE = exp.DataType.Type
 
 
 @dataclass(frozen=True)
-class Selected:
+class QueryColumn:
+    """Describes one column that a query selects."""
+
     sql: str
-    """Its name, as SQL."""
+    """This is its name, written as SQL."""
     type: DataType | None
     origins: tuple[Origin, ...]
     classes: Classes
-    """In doubt, those of all the project's tables that the query reads. Only `trace` proves it is not sensitive."""
+    """In doubt, these are those of all the project's tables that the query reads. Only `trace` proves it harmless."""
     is_estimated: bool
     """Its type is not that of a declared column, so only the engine knows it for certain."""
 
 
 class Query:
+    """Analyses a mart's SQL against the catalog, as far as the parser can follow it."""
+
     def __init__(self, sql: str, project: Project, catalog: Catalog) -> None:
         self._dialect = project.settings.target.sql_dialect
         self._known = {
-            (each.layer, each.table.lower()): each for own in catalog.layers.values() for each in own.values()
+            (listed.layer, listed.table.lower()): listed for own in catalog.layers.values() for listed in own.values()
         }
         self._known |= {
-            ("core", each.history.lower()): catalog.layers["core"][name] for name, each in project.entities.items()
+            ("core", entity.history.lower()): catalog.layers["core"][name] for name, entity in project.entities.items()
         }
-        self.columns: dict[str, Selected] = {}
+        self.columns: dict[str, QueryColumn] = {}
         self.is_whole = False
         """All of its columns are known."""
         self._read, self._reads_copies = self._known, False
         try:
             tree = sqlglot.parse_one(sql, read=self._dialect)
-            named = {(each.db.lower(), each.name.lower()) for each in tree.find_all(exp.Table)}
-            self._read = {name: each for name, each in self._known.items() if name in named}
+            named = {(table.db.lower(), table.name.lower()) for table in tree.find_all(exp.Table)}
+            self._read = {name: listed for name, listed in self._known.items() if name in named}
             self._reads_copies = any(map(self._is_copy, tree.find_all(exp.Table)))
             self._describe(tree)
         # The parser's optimizer fails in many ways on SQL that it does not expect, and the engine may still take that.
@@ -68,46 +69,48 @@ class Query:
 
     @property
     def tables(self) -> list[Listed]:
-        """Those of the project that it reads, or might."""
+        """List the project's tables that it reads, or might."""
         return list(self._read.values())
 
     @property
     def classes(self) -> Classes:
         tables = self._known.values() if self._reads_copies else self.tables
-        return Classes.joined(each for listed in tables for each in listed.classes.values())
+        return Classes.joined(column_classes for listed in tables for column_classes in listed.classes.values())
 
     def _is_copy(self, table: exp.Table) -> bool:
-        """Whether it may have the project's values though the catalog lacks it: a satellite, say, or a function."""
+        """Return whether a table that the catalog lacks may have the project's values, as a satellite does."""
         name = table.db.lower(), table.name.lower()
         return isinstance(table.this, exp.Anonymous) or (
             name[0] in ("published", "ensemble") and name not in self._known
         )
 
     def _guessed(self, name: str) -> Classes:
-        """Of a column of such a table, which has the name that it has elsewhere."""
-        tables = [each for each in self._known.values() if name in (own.name.lower() for own in each.columns.values())]
-        found = [own for each in tables for column, own in each.classes.items() if column.lower() == name]
+        """Return the classes of such a table's column, going by the columns that have its name elsewhere."""
+        tables = [
+            listed for listed in self._known.values() if name in (own.name.lower() for own in listed.columns.values())
+        ]
+        found = [own for listed in tables for column, own in listed.classes.items() if column.lower() == name]
         return Classes.joined(found) if tables or name in _TECHNICAL else self.classes
 
     def _describe(self, tree: exp.Expr) -> None:
         schema: dict[str, dict[str, dict[str, str]]] = {}
         for (layer, table), listed in self._read.items():
-            columns = columns_of(listed, table)
-            schema.setdefault(layer, {})[table] = {each.name: _sql_type(each.type) for each in columns}
+            columns = _columns_of(listed, table)
+            schema.setdefault(layer, {})[table] = {column.name: _sql_type(column.type) for column in columns}
         tables = MappingSchema(dict[str, object](schema), dialect=self._dialect)
         tree = qualify(tree, self._dialect, schema=tables, validate_qualify_columns=False, quote_identifiers=False)
         tree = annotate_types(tree, tables, dialect=self._dialect)
         if not isinstance(tree, exp.Query):
             return
-        self.is_whole = not any(each.is_star for each in tree.selects)
+        self.is_whole = not any(node.is_star for node in tree.selects)
         nodes = lineage(None, tree, tables, dialect=self._dialect)
-        for select in (each for each in tree.selects if not each.is_star):
+        for select in (node for node in tree.selects if not node.is_star):
             name = select.args["alias"] if isinstance(select, exp.Alias) else exp.to_identifier(select.alias_or_name)
             self.columns[select.alias_or_name] = self._selected(
                 name.sql(self._dialect), select, nodes[select.alias_or_name]
             )
 
-    def _selected(self, sql: str, select: exp.Expr, root: Node) -> Selected:
+    def _selected(self, sql: str, select: exp.Expr, root: Node) -> QueryColumn:
         origins, classes, is_opaque = [], [], False
         types: list[DataType | None] = []
         for node in root.walk():
@@ -118,11 +121,13 @@ class Query:
                 continue
             # An alias list names a table's columns by their positions.
             is_opaque |= bool(origin.alias_column_names)
-            listed, name = (
-                self._read.get((origin.db.lower(), origin.name.lower())),
-                exp.to_column(node.name).name.lower(),
+            listed = self._read.get((origin.db.lower(), origin.name.lower()))
+            name = exp.to_column(node.name).name.lower()
+            own = (
+                {candidate.name.lower(): (key, candidate) for key, candidate in listed.columns.items()}
+                if listed
+                else {}
             )
-            own = {each.name.lower(): (key, each) for key, each in listed.columns.items()} if listed else {}
             if listed and name in own:
                 key, column = own[name]
                 origins.append(Origin(listed.layer, listed.name, key if listed.layer == "published" else column.name))
@@ -132,7 +137,7 @@ class Query:
                 classes += [self._guessed(name)] if self._is_copy(origin) else []
                 types.append(None)
         exact = types[0] if len(set(types)) == 1 and not is_opaque else None
-        return Selected(
+        return QueryColumn(
             sql,
             exact or _our_type(select.type),
             tuple(sorted(set(origins))),
@@ -142,18 +147,16 @@ class Query:
 
 
 def calculated_type(sql: str, columns: Mapping[str, DataType | None], dialect: str) -> DataType | None:
-    """Of an expression over those columns."""
+    """Estimate the type of an expression over these columns."""
     tree = sqlglot.parse_one(sql, read=dialect)
     for column in tree.find_all(exp.Column):
         column.replace(exp.cast(exp.null(), _sql_type(columns.get(column.name)), dialect=dialect))
     return _our_type(annotate_types(tree, dialect=dialect).type)
 
 
-def columns_of(listed: Listed, table: str) -> list[Column]:
+def _columns_of(listed: Listed, table: str) -> list[Column]:
     """Return the columns of a listed table, or of its history if `table` names that."""
-    in_core = (INFERRED,) if table == listed.table.lower() else VALIDITY
-    technical = {"published": (DELIVERY_TIME, PATH, *ORIGIN), "core": in_core}.get(listed.layer, ())
-    return [*listed.columns.values(), *technical]
+    return [*listed.columns.values(), *(listed.technical if table == listed.table.lower() else VALIDITY)]
 
 
 def _is_opaque(origin: exp.Expr, *, has_sources: bool) -> bool:
@@ -168,7 +171,7 @@ def _sql_type(data_type: DataType | None) -> str:
 
 
 def _our_type(found: exp.DataType | None) -> DataType | None:
-    """A calculated fraction gets the widest Decimal, as engines differ on its scale."""
+    """Return DWA's type for sqlglot's. A fraction gets the widest Decimal, as engines differ on its scale."""
     kinds = [
         (exp.DataType.TEXT_TYPES, Kind.VARCHAR),
         (exp.DataType.INTEGER_TYPES, Kind.INTEGER),

@@ -1,4 +1,4 @@
-"""What a valid project means: tables, columns and the rules that fill them, with no name left to look up."""
+"""Defines the resolved parts of a project: its tables, their columns and the rules that fill them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from dwa_core.project.spec.types import VARCHAR
 
 @dataclass(frozen=True)
 class Expression:
-    """Target SQL over one Published row."""
+    """Represents SQL of the target over one Published row, with fields in place of their names."""
 
     parts: tuple[str | Field, ...]
     place: Place | None = field(default=None, compare=False)
@@ -32,7 +32,7 @@ class Expression:
 
 @dataclass(frozen=True)
 class Value:
-    """What a mapping loads: a calculation, else a constant, else the field as it is."""
+    """Represents what a mapping loads: a calculation, else a constant, else the field as it is."""
 
     field: Field | None
     constant: str | None = None
@@ -48,7 +48,7 @@ class Value:
 
     @property
     def is_sensitive(self) -> bool:
-        return any(each.is_sensitive for each in self.fields)
+        return any(field.is_sensitive for field in self.fields)
 
     @property
     def is_text(self) -> bool:
@@ -64,7 +64,7 @@ class Value:
 
 @dataclass(frozen=True)
 class Numbers:
-    """The table of an object's keys with their numbers.
+    """Describes the table that gives each key of an object its sequence number.
 
     No key ever leaves it, so one that returns has its old number.
     """
@@ -75,14 +75,14 @@ class Numbers:
 
 @dataclass(frozen=True)
 class HubOrLink:
-    """A hub or a link: each key, or pair of keys, that any version has mentioned."""
+    """Describes a hub or a link, which has each key, or pair of keys, that any version has mentioned."""
 
     table: str
     description: str
     hashes: dict[str, tuple[Column, ...]]
-    """Each hash column, with the business key that it is made from."""
+    """This has each hash column, with the business key that it is made from."""
     numbers: tuple[Numbers, ...] = ()
-    """With sequence keys: where each of those is looked up instead."""
+    """With sequence keys, each of those is looked up in one of these tables instead."""
 
     @property
     def columns(self) -> list[Column]:
@@ -91,20 +91,20 @@ class HubOrLink:
 
 @dataclass(frozen=True)
 class Reference:
-    """Columns of one entity that hold the key of another."""
+    """Says which columns of one entity hold the key of another."""
 
     child: str
     parent: str
     role: str | None
     columns: tuple[Column, ...]
-    """The child's columns, in the order of the parent's key."""
+    """These are the child's columns, in the order of the parent's key."""
     link: HubOrLink | None = field(default=None, hash=False)
-    """None for the two ends of a pair, which is a link itself."""
+    """This is None for the two ends of a pair, which is a link itself."""
 
 
 @dataclass(frozen=True)
 class Entity:
-    """A core table: an object, or the pairs of a many-to-many relation."""
+    """Describes a core table: that of an object, or that of the pairs of a many-to-many relation."""
 
     name: str
     description: str
@@ -114,7 +114,7 @@ class Entity:
     columns: tuple[Column, ...]
     references: tuple[Reference, ...]
     hub: HubOrLink
-    """Of a pair, its link."""
+    """For a pair, this is its link."""
     is_pair: bool = False
 
     @property
@@ -140,18 +140,18 @@ class Sort:
 
 @dataclass(frozen=True)
 class Target:
-    """One entity as one group loads it, into one satellite."""
+    """Says how one group loads one entity, into one satellite."""
 
     group: MappingGroup
     entity: Entity
     role: str | None
     satellite: str
-    """Empty for an object that is only referred to, but whose rows say which lists speak for it."""
+    """This is empty for an object that is only referred to, but whose rows say which lists speak for it."""
     pattern: LoadingPattern
     mapped: dict[str, Value]
-    """By column name, the key included."""
+    """This has the value of each column, the key included, by the column's name."""
     is_own: bool
-    """False for a parent that the group's rows also describe."""
+    """This is false for a parent that the group's rows also describe."""
     key_filters: tuple[Expression, ...]
     own_filters: tuple[Expression, ...]
     """A key whose rows all fail one of these has left, and is deleted."""
@@ -166,12 +166,12 @@ class Target:
 
     @property
     def scope(self) -> tuple[Column, ...]:
-        """A delivery that is not complete still has all rows of some values of these."""
+        """Return the columns for which a partial delivery has all rows of each value that it mentions."""
         return (self.span,) if self.span else self.replace_by
 
     @property
     def keeping(self) -> list[Column]:
-        """The columns that a row can leave unchanged."""
+        """List the columns that a row can leave unchanged."""
         return [column for column in self.values if self.mapped[column.name].unchanged_when]
 
     @property
@@ -200,41 +200,43 @@ class Target:
 
     @property
     def owners(self) -> list["Target"]:
-        """From the outermost."""
+        """List the targets of the objects above its list, from the outermost."""
         return [*self.owner.target.owners, self.owner.target] if self.owner else []
 
     def sees(self, expression: Expression | None) -> bool:
-        """A predicate on a list's fields says nothing of what is above that list, or beside it."""
-        return expression is not None and all(is_within(self.level, each.level) for each in expression.fields)
+        """Return whether a predicate applies to its rows. One on a list's fields says nothing of what is outside it."""
+        return expression is not None and all(is_within(self.level, field.level) for field in expression.fields)
 
     def telling(self, columns: Iterable[Column]) -> list[Column]:
-        """Those columns that a row can leave empty: a constant says nothing about what is missing."""
+        """List those of the columns that a row can leave empty. A constant says nothing about what is missing."""
         return [column for column in columns if self.mapped[column.name].constant is None]
 
     def optional_parts(self, reference: Reference) -> list[Column]:
-        """The parts of a reference that are all empty when a row has no such parent."""
+        """List the parts of a reference that are all empty when a row has no such parent."""
         return self.telling(column for column in reference.columns if column not in self.key)
 
     def is_complete(self, is_full: bool) -> bool:
-        """Whether a delivery lists all keys; `is_full` says that it came by `fullPath`."""
+        """Return whether a delivery lists all keys; `is_full` says that it came by `fullPath`."""
         return self.pattern == "full" or (is_full and self.pattern != "transaction")
 
     def covers(self, is_full: bool) -> bool:
-        """Whether a delivery can delete a key by leaving it out."""
+        """Return whether a delivery can delete a key by leaving it out."""
         return bool(self.scope) or self.is_complete(is_full)
 
 
 @dataclass(frozen=True)
 class Owner:
-    """The object above a list, whose key is part of the key of each element."""
+    """Represents the object above a list, whose key is part of the key of each element."""
 
     target: Target
     columns: tuple[Column, ...]
-    """The element's columns that hold that key."""
+    """These columns of the element hold that key."""
 
 
 @dataclass(frozen=True)
 class Lookup:
+    """Represents a group's resolved join to another source."""
+
     spec: LookupSpec
     published: Published
     on: tuple[tuple[Field, Field], ...]
@@ -250,6 +252,8 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Group:
+    """Represents a resolved mapping group: one source, and the targets that it loads."""
+
     spec: MappingGroup
     published: Published
     targets: tuple[Target, ...]
@@ -258,31 +262,31 @@ class Group:
     effective_from: Field | None
     lookups: tuple[Lookup, ...] = ()
     effective_to: Field | None = None
-    """Also that of `effectiveThrough`."""
+    """This also holds the field of `effectiveThrough`."""
     sequence: tuple[Field, ...] = ()
     truncate_when: Expression | None = None
     since: datetime | None = None
     until: datetime | None = None
-    """Both in UTC."""
+    """Like `since`, this is in UTC."""
 
     @cached_property
     def has_timelines(self) -> bool:
-        """Whether a delivery can replace the dated rows of earlier ones."""
+        """Return whether a delivery can replace the dated rows of earlier ones."""
         has_snapshots = self.source.snapshot_pattern is not None
-        return bool(self.effective_from) and any(each.covers(has_snapshots) for each in self.targets)
+        return bool(self.effective_from) and any(target.covers(has_snapshots) for target in self.targets)
 
     @cached_property
     def needs_all_events(self) -> bool:
-        """Whether a key's versions say too little to go on from, so that a load reads all of its rows again."""
-        keeps = any(each.keeping for each in self.targets)
+        """Return whether a key's versions say too little to go on from, so that a load reads all of its rows again."""
+        keeps = any(target.keeping for target in self.targets)
         return bool(self.sequence or self.truncate_when or self.effective_to or self.has_timelines or keeps)
 
     def is_bounded_from(self, time: datetime) -> bool:
-        """Whether `since` or `until` cuts any version at or after a time."""
+        """Return whether `since` or `until` cuts any version at or after a time."""
         return any(time <= bound for bound in (self.since, self.until) if bound)
 
     def reads(self, provided: str) -> bool:
-        return any(isinstance(each, Provided) and each.key == provided for each in self.fields)
+        return any(isinstance(field, Provided) and field.key == provided for field in self.fields)
 
     @property
     def name(self) -> str:
@@ -298,43 +302,53 @@ class Group:
 
     @property
     def staged(self) -> list[Target]:
-        """The targets and their owners, each owner first."""
-        found = {(each.entity.name, each.role): each for target in self.targets for each in (*target.owners, target)}
+        """List the targets and their owners, each owner first."""
+        found = {
+            (other.entity.name, other.role): other for target in self.targets for other in (*target.owners, target)
+        }
         return list(found.values())
 
     @property
     def fields(self) -> list[Field]:
-        """All that a load of this group reads."""
-        values = [value for each in self.targets for value in (*each.mapped.values(), *(s.value for s in each.sorts))]
+        """List all fields that a load of this group reads."""
+        values = [
+            value
+            for target in self.targets
+            for value in (*target.mapped.values(), *(sort.value for sort in target.sorts))
+        ]
         found = [self.effective_from, self.effective_to, *self.sequence, *(value.field for value in values)]
         found += [own for lookup in self.lookups for own, _ in lookup.on]
-        return [*filter(None, found), *(each for expression in self.expressions for each in expression.fields)]
+        return [*filter(None, found), *(field for expression in self.expressions for field in expression.fields)]
 
     def used_of(self, lookup: Lookup) -> list[LookedUp]:
-        used = {each.key for each in self.fields}
-        return [each for each in lookup.fields if each.key in used]
+        used = {field.key for field in self.fields}
+        return [field for field in lookup.fields if field.key in used]
 
     def lookups_at(self, level: Steps) -> list[Lookup]:
-        return [each for each in self.lookups if is_within(level, each.level)]
+        return [lookup for lookup in self.lookups if is_within(level, lookup.level)]
 
     @property
     def expressions(self) -> list[Expression]:
-        """All of the user's SQL that a load of this group runs."""
+        """List all of the user's SQL that a load of this group runs."""
         found = [self.where, self.delete_when, self.truncate_when]
         for target in self.targets:
             found += [*target.key_filters, *target.own_filters, *target.other_filters]
-            found += [each for value in target.mapped.values() for each in (value.calculation, value.unchanged_when)]
+            found += [
+                expression
+                for value in target.mapped.values()
+                for expression in (value.calculation, value.unchanged_when)
+            ]
             found += [sort.value.calculation for sort in target.sorts]
         return [expression for expression in found if expression]
 
 
 @dataclass(frozen=True)
 class Satellite:
-    """One group's versions of one entity: a view of a current table and a past one."""
+    """Describes one group's versions of one entity, as a view of a current table and a past one."""
 
     name: str
     current: tuple[str, str]
-    """Its schema and name. It is the core table, where no other satellite describes the entity."""
+    """This is the current table's schema and name. It is the core table if no other satellite describes the entity."""
     past: str
     columns: tuple[Column, ...]
     source: str
@@ -343,7 +357,7 @@ class Satellite:
 
     @property
     def names(self) -> list[str]:
-        return [each.name for each in self.columns]
+        return [column.name for column in self.columns]
 
     @property
     def is_core(self) -> bool:

@@ -22,8 +22,8 @@ def with_stand_ins(
     for node in tree.find_all(exp.Table, exp.Column):
         assert isinstance(node, exp.Table | exp.Column)
         parts = node.parts if isinstance(node, exp.Table) else node.parts[:-1]
-        name = ".".join(each.name for each in parts[-2:]).lower()
-        if name in tables and all("start" in each.meta for each in parts):
+        name = ".".join(part.name for part in parts[-2:]).lower()
+        if name in tables and all("start" in part.meta for part in parts):
             start, last, end = parts[0].meta["start"], parts[-1].meta["start"], parts[-1].meta["end"] + 1
             found.add(name)
             if isinstance(node, exp.Column):

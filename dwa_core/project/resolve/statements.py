@@ -1,4 +1,4 @@
-"""Users' whole SQL statements. They are only split and told apart, and reach the warehouse as they were written."""
+"""Splits and classifies users' SQL statements, which reach the warehouse as they were written."""
 
 from itertools import groupby, pairwise
 
@@ -15,7 +15,7 @@ def task_statements(sql: str, dialect: str) -> list[tuple[str, bool]]:
     """Return each statement, and whether it only reads or changes rows."""
     statements = _split(sql, dialect)
     if dialect == "tsql" and (whole := batches(sql)):
-        return [(each, False) for each in whole]
+        return [(batch, False) for batch in whole]
     if any(word in _TRANSACTION_WORDS for word, _ in statements):
         raise ExpressionError(
             "the SQL begins or ends a transaction",
@@ -25,7 +25,7 @@ def task_statements(sql: str, dialect: str) -> list[tuple[str, bool]]:
 
 
 def single_query(sql: str, dialect: str, also: tuple[str, ...] = ()) -> str:
-    """Without its semicolon and the comments around it, so that it can stand inside brackets."""
+    """Return one query without its semicolon and the comments around it, so that it can stand inside brackets."""
     statements = _split(sql, dialect)
     if (
         len(statements) != 1
@@ -37,7 +37,7 @@ def single_query(sql: str, dialect: str, also: tuple[str, ...] = ()) -> str:
 
 
 def _split(sql: str, dialect: str) -> list[tuple[str, str]]:
-    """Each statement, with its first word."""
+    """Return each statement, with its first word."""
     import sqlglot
 
     try:
@@ -48,7 +48,7 @@ def _split(sql: str, dialect: str) -> list[tuple[str, str]]:
     for is_end, run in groupby(tokens, key=lambda token: token.token_type is sqlglot.TokenType.SEMICOLON):
         if not is_end:
             own = list(run)
-            words = [each for each in own[1:] if own[0].text.upper() in ("WITH", "FROM")]
+            words = [token for token in own[1:] if own[0].text.upper() in ("WITH", "FROM")]
             # WITH can lead up to a change, as in WITH a AS (…) INSERT INTO.
             changes = [
                 one for one, other in pairwise(words) if (one.token_type.name, other.token_type.name) in _CHANGES

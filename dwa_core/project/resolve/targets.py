@@ -14,8 +14,8 @@ from dwa_core.project.spec.problems import Declared, Problems, suggestion
 
 
 @dataclass(frozen=True)
-class _Tie:
-    """A relation whose two keys the group maps. A pair has a tie to each end, and no child."""
+class _MappedRelation:
+    """Represents a relation whose two keys the group maps. A many-to-many one has one for each end, with no child."""
 
     child: Instance | None
     parent: Instance
@@ -23,6 +23,8 @@ class _Tie:
 
 
 class TargetFinder:
+    """Turns a group's bindings into its targets."""
+
     def __init__(
         self, group: Declared[MappingGroup], bindings: list[Binding], model: Model, problems: Problems
     ) -> None:
@@ -37,62 +39,59 @@ class TargetFinder:
         # Every instance is checked, so that all missing key parts are reported.
         if not all([self._has_whole_key(instance) for instance in self._instances]):  # noqa: C419
             return []
-        ties = self._parent_ties()
-        pairs = self._pair_ties()
-        pair_ties = [tie for ends in pairs.values() for tie in ends]
-        described = self._described(ties, pair_ties)
-        ties = [tie for tie in ties if tie.child in described]
-        parents = {tie.parent for tie in ties + pair_ties}
+        relations = self._parent_relations()
+        pairs = self._pair_ends()
+        pair_ends = [relation for ends in pairs.values() for relation in ends]
+        described = self._described(relations, pair_ends)
+        relations = [relation for relation in relations if relation.child in described]
+        parents = {relation.parent for relation in relations + pair_ends}
         targets = []
         for instance in described:
-            own_ties = [tie for tie in ties if tie.child == instance]
-            if self._is_loadable(instance, own_ties, instance in parents):
-                targets.append(self._target(self._model.entities[instance.object], instance, own_ties))
+            own_relations = [relation for relation in relations if relation.child == instance]
+            if self._is_loadable(instance, own_relations, instance in parents):
+                targets.append(self._target(self._model.entities[instance.object], instance, own_relations))
         targets += [self._target(self._model.entities[name], None, ends) for name, ends in pairs.items()]
         # A row's own object is one that nothing else of the same row refers to.
-        levels = {(each.entity.name, each.role): each.level for each in targets}
+        levels = {(target.entity.name, target.role): target.level for target in targets}
         others = {
-            tie.parent
-            for tie in ties + pair_ties
-            if levels.get(tie.child or (tie.reference.child, None)) == levels.get(tie.parent)
+            relation.parent
+            for relation in relations + pair_ends
+            if levels.get(relation.child or (relation.reference.child, None)) == levels.get(relation.parent)
         }
-        targets = [replace(each, is_own=Instance(each.entity.name, each.role) not in others) for each in targets]
+        targets = [
+            replace(target, is_own=Instance(target.entity.name, target.role) not in others) for target in targets
+        ]
         return self._with_owners([target for target in targets if target.pattern != "none"])
 
     def _with_owners(self, targets: list[Target]) -> list[Target]:
-        """A list's elements belong to the deepest object above it whose whole key is in theirs."""
+        """Give each list's elements their owner: the deepest object above them whose whole key is in theirs."""
         found: list[Target] = []
-        for target in sorted(targets, key=lambda each: len(each.level)):
+        for target in sorted(targets, key=lambda target: len(target.level)):
             above = [
-                each for each in reversed(found) if each.level != target.level and is_within(target.level, each.level)
+                other
+                for other in reversed(found)
+                if other.level != target.level and is_within(target.level, other.level)
             ]
-            candidates = [each for each in above if each.is_own] or above or self._referred_above(target)
-            owner = next(filter(None, (_owner(target, each) for each in candidates)), None)
+            candidates = [other for other in above if other.is_own] or above or self._referred_above(target)
+            owner = next(filter(None, (_owner(target, other) for other in candidates)), None)
             if owner and "transaction" in (owner.target.pattern, target.pattern):
-                target, owner = (
-                    replace(
-                        target,
-                        pattern="transaction",
-                        own_filters=(),
-                        other_filters=target.own_filters + target.other_filters,
-                    ),
-                    None,
-                )
+                filters = target.own_filters + target.other_filters
+                target, owner = replace(target, pattern="transaction", own_filters=(), other_filters=filters), None
             found.append(replace(target, owner=owner))
         return found
 
     def _referred_above(self, target: Target) -> list[Target]:
-        """Stand-ins for the parents in its key, where the group describes nothing above the list."""
+        """Return stand-ins for the parents in a target's key, for a group that describes nothing above its list."""
         found = []
         for reference in filter(target.entity.is_in_key, target.references):
             parent = self._model.entities[reference.parent]
             mapped = {key.name: target.mapped[own.name] for key, own in zip(parent.key, reference.columns, strict=True)}
-            if (level := deepest(each for value in mapped.values() for each in value.fields)) != target.level:
+            if (level := deepest(field for value in mapped.values() for field in value.fields)) != target.level:
                 filters = (*target.key_filters, *target.other_filters)
                 stand_in = Target(
                     self._group, parent, reference.role, "", "incremental", mapped, True, (), (), (), (), level=level
                 )
-                sorts = tuple(each for each in target.sorts if is_within(level, deepest(each.value.fields)))
+                sorts = tuple(sort for sort in target.sorts if is_within(level, deepest(sort.value.fields)))
                 found.append(replace(stand_in, key_filters=tuple(filter(stand_in.sees, filters)), sorts=sorts))
         return found
 
@@ -109,45 +108,57 @@ class TargetFinder:
             )
         return not missing
 
-    def _parent_ties(self) -> list[_Tie]:
-        """An object in a role has only the parents that are mapped in the same role."""
-        ties = []
+    def _parent_relations(self) -> list[_MappedRelation]:
+        """List the mapped relations to parents. An object in a role has only those that are mapped in that role."""
+        relations = []
         for child in self._instances:
             for reference in self._model.entities[child.object].references:
                 parent = Instance(reference.parent, reference.role or child.role)
                 if parent in self._instances and not (reference.role and child.role):
-                    ties.append(_Tie(child, parent, reference))
-        return ties
+                    relations.append(_MappedRelation(child, parent, reference))
+        return relations
 
-    def _pair_ties(self) -> dict[str, list[_Tie]]:
+    def _pair_ends(self) -> dict[str, list[_MappedRelation]]:
         pairs = {
-            entity.name: [_Tie(None, Instance(end.parent, end.role), end) for end in entity.references]
-            for entity in self._model.entities.values()
-            if entity.is_pair
+            entity.name: [_MappedRelation(None, Instance(end.parent, end.role), end) for end in entity.references]
+            for entity in self._model.pairs
         }
         return {name: ends for name, ends in pairs.items() if all(end.parent in self._instances for end in ends)}
 
-    def _described(self, ties: list[_Tie], pair_ties: list[_Tie]) -> list[Instance]:
-        """All but those that are only referred to: mapped by key alone, as a parent or a partner."""
-        referred = {tie.parent for tie in ties + pair_ties}
-        described = {each for each in self._instances if each not in referred or self._has_attributes(each)}
+    def _described(self, relations: list[_MappedRelation], pair_ends: list[_MappedRelation]) -> list[Instance]:
+        """List the objects that get a satellite.
+
+        One that is mapped by key alone, as a parent or a partner, does not.
+        """
+        referred = {relation.parent for relation in relations + pair_ends}
+        described = {
+            instance for instance in self._instances if instance not in referred or self._has_attributes(instance)
+        }
         # A grandparent's key has no use unless the parent's relation to it is loaded.
         while True:
-            used = described | {tie.parent for tie in ties + pair_ties if tie.child is None or tie.child in described}
-            unused = [tie for tie in ties if tie.parent not in used]
-            children = [tie.child for tie in unused if tie.child]
+            used = described | {
+                relation.parent
+                for relation in relations + pair_ends
+                if relation.child is None or relation.child in described
+            }
+            unused = [relation for relation in relations if relation.parent not in used]
+            children = [relation.child for relation in unused if relation.child]
             if not children:
-                return [each for each in self._instances if each in described]
+                return [instance for instance in self._instances if instance in described]
             described.add(next((child for child in children if child in used), children[0]))
 
     def _has_attributes(self, instance: Instance) -> bool:
         return len(self._instances[instance]) > len(self._model.objects[instance.object].key)
 
-    def _is_loadable(self, instance: Instance, ties: list[_Tie], is_parent: bool) -> bool:
+    def _is_loadable(self, instance: Instance, relations: list[_MappedRelation], is_parent: bool) -> bool:
         place = next(iter(self._instances[instance].values())).place
-        references = (each for entity in self._model.entities.values() for each in entity.references)
+        references = (reference for entity in self._model.entities.values() for reference in entity.references)
         if instance.role and not is_parent:
-            roles = {each.role: each.child for each in references if each.role and each.parent == instance.object}
+            roles = {
+                reference.role: reference.child
+                for reference in references
+                if reference.role and reference.parent == instance.object
+            }
             if instance.role not in roles:
                 self._problems.add(
                     place.at("via"),
@@ -156,10 +167,12 @@ class TargetFinder:
                 )
                 return False
         entity = self._model.entities[instance.object]
-        if ties or self._has_attributes(instance) or not entity.values:
+        if relations or self._has_attributes(instance) or not entity.values:
             return True
         roles_here = [
-            each.role for each in references if each.role and each.parent == instance.object and not instance.role
+            reference.role
+            for reference in references
+            if reference.role and reference.parent == instance.object and not instance.role
         ]
         self._problems.add(
             place,
@@ -170,24 +183,24 @@ class TargetFinder:
         )
         return False
 
-    def _target(self, entity: Entity, instance: Instance | None, ties: list[_Tie]) -> Target:
+    def _target(self, entity: Entity, instance: Instance | None, relations: list[_MappedRelation]) -> Target:
         own = list(self._instances[instance].values()) if instance else []
-        columns = self._columns(entity, own, ties)
+        columns = self._columns(entity, own, relations)
         keys = [columns[column.name] for column in entity.key]
         pattern = self._group.loading_pattern or (
             self._model.objects[entity.name].loading_pattern if instance else "incremental"
         )
-        level = deepest(field for each in columns.values() for field in each.fields)
-        for each in columns.values():
-            if not is_within(level, deepest(each.fields)):
+        level = deepest(field for binding in columns.values() for field in binding.fields)
+        for binding in columns.values():
+            if not is_within(level, deepest(binding.fields)):
                 self._problems.add(
-                    each.place,
-                    f"{entity.name} takes {each.value.label} and fields of "
+                    binding.place,
+                    f"{entity.name} takes {binding.value.label} and fields of "
                     f"{label(level)}, which are in different lists",
                     "Map each list to an object of its own.",
                 )
-        seen = [each for each in self._bindings if is_within(level, deepest(each.fields))]
-        leaving = [each for each in own if each not in keys and pattern != "transaction"]
+        seen = [binding for binding in self._bindings if is_within(level, deepest(binding.fields))]
+        leaving = [binding for binding in own if binding not in keys and pattern != "transaction"]
         role = instance.role if instance else None
         satellite = self._model.satellite(entity, self._group.name, role)
         self._model.ensemble.claim(satellite, f"the group {self._group.name}", self._place.at("name"))
@@ -202,23 +215,27 @@ class TargetFinder:
             level=level,
             key_filters=_filters(keys, level),
             own_filters=_filters(leaving, level),
-            other_filters=_filters((each for each in seen if each.value.filter and each not in keys + leaving), level),
+            other_filters=_filters(
+                (binding for binding in seen if binding.value.filter and binding not in keys + leaving), level
+            ),
             sorts=self._sorts(own, seen),
             span=self._span(entity, pattern, columns),
             span_days=self._span_days(entity) if pattern == "dayspan" else None,
         )
 
-    def _columns(self, entity: Entity, own: list[Binding], ties: list[_Tie]) -> dict[str, Binding]:
-        columns = {self._model.column_of(each.attribute).name: each for each in own if each.attribute}
-        for tie in ties:
-            for column, part in zip(tie.reference.columns, self._model.objects[tie.parent.object].key, strict=True):
-                binding = self._instances[tie.parent][part.name]
+    def _columns(self, entity: Entity, own: list[Binding], relations: list[_MappedRelation]) -> dict[str, Binding]:
+        columns = {self._model.naming.column(binding.attribute.name): binding for binding in own if binding.attribute}
+        for relation in relations:
+            for column, part in zip(
+                relation.reference.columns, self._model.objects[relation.parent.object].key, strict=True
+            ):
+                binding = self._instances[relation.parent][part.name]
                 first = columns.setdefault(column.name, binding)
                 if _differ(first.value, binding.value):
                     self._problems.add(
                         binding.place,
                         f'{first.value} and {binding.value} are both mapped to the column "{column.name}" '
-                        f"of {entity.name}, which is an attribute and also the key of {tie.parent}",
+                        f"of {entity.name}, which is an attribute and also the key of {relation.parent}",
                         "Map both in the same way, or rename the attribute.",
                     )
         for reference in entity.references:
@@ -233,12 +250,12 @@ class TargetFinder:
         return columns
 
     def _sorts(self, own: list[Binding], seen: list[Binding]) -> tuple[Sort, ...]:
-        """An object's own sort orders and those of no object; if it has none of its own, the group's."""
-        ranked = [each for each in seen if each.sort_order]
-        if any(each.sort_order for each in own):
-            ranked = [each for each in ranked if each in own or not each.instance]
-        ranked.sort(key=lambda each: abs(each.sort_order or 0))
-        return tuple(Sort(each.value, (each.sort_order or 0) > 0) for each in ranked)
+        """Return an object's own sort orders and those of no object or, if it has none of its own, the group's."""
+        ranked = [binding for binding in seen if binding.sort_order]
+        if any(binding.sort_order for binding in own):
+            ranked = [binding for binding in ranked if binding in own or not binding.instance]
+        ranked.sort(key=lambda binding: abs(binding.sort_order or 0))
+        return tuple(Sort(binding.value, (binding.sort_order or 0) > 0) for binding in ranked)
 
     def _span(self, entity: Entity, pattern: LoadingPattern, columns: dict[str, Binding]) -> Column | None:
         if pattern != "dayspan":
@@ -262,7 +279,7 @@ class TargetFinder:
 
 def _filters(bindings: Iterable[Binding], level: Steps) -> tuple[Expression, ...]:
     filters = (binding.value.filter for binding in bindings)
-    return tuple(each for each in filters if each and is_within(level, deepest(each.fields)))
+    return tuple(expression for expression in filters if expression and is_within(level, deepest(expression.fields)))
 
 
 def _owner(target: Target, candidate: Target) -> Owner | None:

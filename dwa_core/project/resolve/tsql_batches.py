@@ -1,4 +1,4 @@
-"""Users' T-SQL, in which a statement needs no semicolon, and a variable or a block spans several."""
+"""Splits users' T-SQL, in which a statement needs no semicolon, and a variable or a block spans several."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def batches(sql: str) -> list[str] | None:
     words = set(_words(sql))
     if words & {"COMMIT", "ROLLBACK", "TRAN", "TRANSACTION"}:
         raise ExpressionError("the SQL begins or ends a transaction", "Leave that out: a task is one transaction.")
-    ends = [each.span() for each in _WORDS.finditer(sql) if each["go"]]
+    ends = [match.span() for match in _WORDS.finditer(sql) if match["go"]]
     if not ends and not words & {"DECLARE", "BEGIN", "MERGE", "PRINT", "EXEC", "EXECUTE"}:
         return None
     starts, stops = [0, *(end for _, end in ends)], [*(start for start, _ in ends), len(sql)]
@@ -33,9 +33,9 @@ def batches(sql: str) -> list[str] | None:
 
 
 def only_reads(sql: str) -> bool:
-    """Whether no statement that could change anything follows the query."""
+    """Return whether no statement that could change anything follows the query."""
     return _WRITES.isdisjoint(_words(sql))
 
 
 def _words(sql: str) -> Iterator[str]:
-    return (each["word"].upper() for each in _WORDS.finditer(sql) if each["word"])
+    return (match["word"].upper() for match in _WORDS.finditer(sql) if match["word"])

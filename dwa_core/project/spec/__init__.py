@@ -1,1 +1,1 @@
-"""What users write: the declarations of a project, and how their files are read."""
+"""Defines the declarations that users write, and reads them from their files."""

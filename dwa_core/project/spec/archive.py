@@ -1,4 +1,4 @@
-"""A project's files as one zip, so that a change to several of them is one write."""
+"""Packs a project's files into one zip, so that a change to several of them is one write."""
 
 from hashlib import sha256
 from io import BytesIO
@@ -15,7 +15,7 @@ ProjectFiles = dict[str, bytes]
 
 
 def is_project_file(name: str) -> bool:
-    """`dwa.yaml`, and all that is in the project's own folders: never data, and nothing hidden."""
+    """Return whether a path is `dwa.yaml` or lies in one of the project's own folders, and is not hidden."""
     parts = name.split("/")
     if any(not part or part.startswith(".") or set(part) & set("\\:\0") for part in parts):
         return False
@@ -23,6 +23,7 @@ def is_project_file(name: str) -> bool:
 
 
 def files_in(folder: Path) -> ProjectFiles:
+    """Return the content of each project file in a folder, by its path."""
     paths = [*folder.glob("dwa.*"), *(path for own in FOLDERS for path in (folder / own).rglob("*"))]
     names = {path.relative_to(folder).as_posix(): path for path in paths if path.is_file()}
     own = {name: path for name, path in sorted(names.items()) if is_project_file(name)}
@@ -31,7 +32,7 @@ def files_in(folder: Path) -> ProjectFiles:
 
 
 def write_files(files: ProjectFiles, folder: Path) -> None:
-    """Makes the folder's project equal to the files, and leaves all else in it."""
+    """Make the folder's project equal to the files, and leave all else in it."""
     for name in files_in(folder).keys() - files.keys():
         (folder / name).unlink()
     for name, content in files.items():

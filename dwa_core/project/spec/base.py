@@ -1,4 +1,4 @@
-"""What all declarations share."""
+"""Defines the base class and the types of values that all declarations share."""
 
 import re
 from collections.abc import Callable
@@ -24,12 +24,14 @@ T = TypeVar("T")
 
 
 class Spec(BaseModel):
-    """A declaration. Its validators raise ValueError with the fix, as a sentence."""
+    """This is the base of every declaration. A validator raises ValueError with the fix, as a sentence."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel, defer_build=True)
 
 
 def parsed_by(parse: Callable[[str], T]) -> PlainValidator:
+    """Return a validator that takes one text and parses it."""
+
     def validate(value: object) -> T:
         if not isinstance(value, str):
             raise ValueError("Write one value here.")
@@ -55,7 +57,7 @@ def _known_zone(name: str) -> str:
 
 
 def _table_name(name: str) -> str:
-    """It goes into SQL as it is written."""
+    """Return the name if it is safe to put into SQL as it is written."""
     part = r"""(?:[\w$]+|\$\{\w+\}|"[^"\\\0]+"|`[^`\\\0]+`)"""
     if not re.fullmatch(rf"{part}(\.{part}){{1,2}}", name):
         raise ValueError("Write schema.table or database.schema.table, with quotes around a part that needs them.")

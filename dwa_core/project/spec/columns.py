@@ -11,11 +11,13 @@ from dwa_core.project.spec.types import DataType
 
 @dataclass(frozen=True)
 class Column:
+    """Describes one column of a table or a view."""
+
     name: str
     type: DataType
     description: str = ""
     identity: str = field(default="", compare=False)
-    """Tells it from its owner's other columns, whatever the naming settings and aliases. DWA's own have none."""
+    """This tells it from its owner's other columns, whatever the naming and the aliases. DWA's own have none."""
 
 
 def column_for(spellings: Iterable[str], names: list[str]) -> str | None:
@@ -30,4 +32,5 @@ def column_for(spellings: Iterable[str], names: list[str]) -> str | None:
 
 
 def missing_column(wanted: str, names: list[str]) -> DwaError:
+    """Return the error for a field that matches no column, or several."""
     return DwaError(f'its table has no one column "{wanted}". {suggestion(wanted, names)}')

@@ -1,4 +1,4 @@
-"""The technical columns of marts, and the overrides that change them for some."""
+"""Defines the technical columns of marts, and applies the overrides that change them for some marts."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,41 +15,36 @@ Mode = Literal["Ignore", "Default", "Derived", "Hash", "Source", "Target"]
 
 class Configuration(Spec):
     name: Text
-    """A built-in one such as `RowStartDate`, or your own."""
+    """The name of a built-in configuration, such as `RowStartDate`, or one of your own."""
     description: str = ""
     """The column's comment."""
     column_name: Text | None = None
-    """By default, the name."""
+    """The column's name. By default, it is the configuration's."""
     data_type: TypeName | None = None
-    """By default, `Varchar`."""
+    """The column's type. By default, it is `Varchar`."""
     default: str | None = None
-    """A constant: the unknown member's value, and that of the modes `Default` and `Target`."""
+    """The constant for the unknown member, and for the modes `Default` and `Target`."""
     sql_source_expression: Text | None = None
-    """For the mode `Derived`."""
+    """The SQL that gives the value in the mode `Derived`."""
     dim_attribute: Mode = "Ignore"
-    """The mode in dimensions."""
+    """How the column is filled in dimensions."""
     fact_attribute: Mode = "Ignore"
-    """The mode in facts."""
+    """How the column is filled in facts."""
 
 
 class Overrides(Spec):
-    """Each as `{Configuration}_{Field}: value`."""
+    """Changes configurations for some marts. Each override is written as `{Configuration}_{Field}: value`."""
 
     connection: dict[Text, str] = Field(default_factory=dict)
-    """For all marts."""
+    """Overrides for all marts."""
     batches: dict[Text, dict[Text, str]] = Field(default_factory=dict)
-    """By a mart's `batch`; these win over `connection`."""
+    """Overrides by a mart's `batch`. They win over `connection`."""
     projects: dict[Text, dict[Text, str]] = Field(default_factory=dict)
-    """By a mart's `project`; these win over `batches`."""
+    """Overrides by a mart's `project`. They win over `batches`."""
 
 
-START, END, IS_CURRENT, IS_INFERRED, IS_DELETED = [
-    "RowStartDate",
-    "RowEndDate",
-    "RowIsCurrent",
-    "RowIsInferred",
-    "RowIsDeleted",
-]
+START, END = "RowStartDate", "RowEndDate"
+IS_CURRENT, IS_INFERRED, IS_DELETED = "RowIsCurrent", "RowIsInferred", "RowIsDeleted"
 HASH_1, HASH_2, AUDIT_ID, RECORD_SOURCE = "RowHashType1", "RowHashType2", "RowAuditId", "RowRecordSource"
 _COLUMNS = ("dataType", "default", "dimAttribute", "factAttribute", "description")
 BUILT_IN: dict[str, tuple[str, str | None, Mode, Mode, str]] = {
@@ -76,30 +71,33 @@ _SYNONYMS = {"ConfigurationValue": "ColumnName", "ConfigurationDataType": "DataT
 
 @dataclass(frozen=True)
 class Setting:
-    """One field of one configuration."""
+    """Holds the value of one key of one configuration, and the level that set it."""
 
     value: str
     level: str
     place: Place | None = None
-    """None for what is built in."""
+    """This is None for what is built in."""
 
 
 Settings = dict[tuple[str, str], Setting]
-"""By configuration and key."""
+"""Settings are found by their configuration and their key."""
 
 
 @dataclass(frozen=True)
 class Effective:
-    """A configuration as it holds for one mart."""
+    """Holds a configuration as it applies to one mart, after all overrides."""
 
     spec: Configuration
     settings: dict[str, Setting]
 
     def place(self, key: str, otherwise: Place) -> Place:
+        """Return where a key was set, or `otherwise` if it is built in."""
         return (key in self.settings and self.settings[key].place) or otherwise
 
 
 class Configurations:
+    """Combines the built-in configurations, the project's own and the overrides."""
+
     def __init__(
         self, declared: Declared[tuple[Configuration, ...]], overrides: Declared[Overrides], problems: Problems
     ) -> None:
@@ -110,10 +108,10 @@ class Configurations:
             for key, value in zip(_COLUMNS, values, strict=True)
             if value
         }
-        self.names = list(dict.fromkeys([*BUILT_IN, *(each.name for each in declared.item)]))
-        for index, each in enumerate(declared.item):
-            for key, value in each.model_dump(by_alias=True, exclude_unset=True, exclude={"name"}).items():
-                self._common[each.name, key] = Setting(value, "configuration", declared.place.at(index, key))
+        self.names = list(dict.fromkeys([*BUILT_IN, *(configuration.name for configuration in declared.item)]))
+        for index, configuration in enumerate(declared.item):
+            for key, value in configuration.model_dump(by_alias=True, exclude_unset=True, exclude={"name"}).items():
+                self._common[configuration.name, key] = Setting(value, "configuration", declared.place.at(index, key))
         self._common |= self._read(overrides.item.connection, "connection", overrides.place.at("connection"))
         self._batches, self._projects = (
             {name: self._read(own, f"{level} {name}", overrides.place.at(key, name)) for name, own in by_name.items()}
@@ -124,7 +122,7 @@ class Configurations:
         )
 
     def of(self, batch: str | None, project: str | None, own: Declared[dict[str, str]]) -> Iterator[Effective]:
-        """From the widest level to the narrowest, which wins."""
+        """Yield the configurations of one mart. Overrides apply from the widest level to the narrowest, which wins."""
         settings = self._common | self._batches.get(batch or "", {}) | self._projects.get(project or "", {})
         settings |= self._read(own.item, "object", own.place)
         for name in self.names:
@@ -133,7 +131,7 @@ class Configurations:
             yield Effective(Configuration.model_validate(values | {"name": name}), found)
 
     def require_used(self, batches: set[str], projects: set[str]) -> None:
-        """A mistyped name would otherwise lose its overrides unseen."""
+        """Report the batches and projects that no mart is in, as a typo would lose their overrides unseen."""
         for key, declared, used in (("batches", self._batches, batches), ("projects", self._projects, projects)):
             noun = "batch" if key == "batches" else "project"
             for name in declared.keys() - used:
@@ -146,7 +144,7 @@ class Configurations:
             name, _, field = text.rpartition("_")
             key, own = FIELDS.get(_SYNONYMS.get(field, field)), Place(place.file, place.at(text).line)
             if name not in self.names or not key:
-                known = [f"{each}_{field}" for each in self.names for field in FIELDS]
+                known = [f"{configuration}_{field}" for configuration in self.names for field in FIELDS]
                 self._problems.add(own, f'unknown override "{text}"', suggestion(text, known))
             elif declare(Configuration, {"name": name, key: value}, own, self._problems):
                 found[name, key] = Setting(value, level, own)

@@ -19,9 +19,19 @@ MAX_VALUES = 1_000_000
 MAX_CHARACTERS = 2 * MAX_FILE_BYTES
 MAX_DEPTH = 20
 _SAFE_DEPTH = 200
-LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 # JSON spells an emoji as two escapes, which is the one piece of JSON that a YAML parser refuses.
 _SURROGATE_PAIR = re.compile(r"(?<!\\)\\ud[89ab]\w\w\\ud[c-f]\w\w", re.IGNORECASE)
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Tells only nulls from other values, as the rest stay text. Guessing each one's type is slow."""
+
+    def resolve(self, kind: type[yaml.Node], value: str | None, implicit: Any) -> str:
+        return "tag:yaml.org,2002:null" if value in _NULLS and implicit[0] else "tag:yaml.org,2002:str"
+
+
+LOADER = _Loader
 
 
 class _RefusedError(Exception):
@@ -30,13 +40,13 @@ class _RefusedError(Exception):
 
 
 def read_document(path: Path, name: str, problems: Problems) -> Declared[Any] | None:
-    """The file's values, or None if it cannot be read.
+    """Return a file's values, or None if it cannot be read.
 
     Scalars stay text until their declaration gives them a type, so `007` and `no` mean what they say.
     """
     try:
         node = _compose(path)
-        return Declared(_Plain().of(node, 0) if node else None, Place(name, 1, node))
+        return Declared(_PlainValues().of(node, 0) if node else None, Place(name, 1, node))
     except _RefusedError as refusal:
         problems.add(Place(name, refusal.line), refusal.problem, refusal.fix)
     except yaml.MarkedYAMLError as error:
@@ -54,7 +64,7 @@ def read_document(path: Path, name: str, problems: Problems) -> Declared[Any] | 
 def _compose(path: Path) -> yaml.Node | None:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise _RefusedError(1, f"the file is larger than {MAX_FILE_BYTES:,} bytes", "Split it.")
-    text = path.read_text(encoding="utf-8-sig")
+    text = path.read_bytes().decode().removeprefix("\ufeff")
     if path.suffix == ".json":
         text = _SURROGATE_PAIR.sub(lambda pair: str(json.loads(f'"{pair[0]}"')), text)
     # The composer recurses in C, so the depth of all but a short text is checked on the flat stream of events first.
@@ -71,7 +81,7 @@ def _too_deep(line: int) -> _RefusedError:
     return _RefusedError(line, f"values are nested more than {MAX_DEPTH} deep", "Check the brackets and anchors.")
 
 
-class _Plain:
+class _PlainValues:
     """Turns nodes into dicts, lists and text, within a budget, as aliases can multiply them."""
 
     def __init__(self) -> None:
@@ -109,7 +119,7 @@ class _Plain:
 
 
 def declare(spec: type[S], values: Any, place: Place, problems: Problems) -> Declared[S] | None:
-    """Checks values against a declaration. Unknown keys are reported and left out, so that checking goes on."""
+    """Check values against a declaration. Unknown keys are reported and left out, so that checking goes on."""
     try:
         return Declared(spec.model_validate(values), place)
     except ValidationError as invalid:
@@ -129,6 +139,7 @@ def declare(spec: type[S], values: Any, place: Place, problems: Problems) -> Dec
 
 
 def _explain(spec: type[Spec], error: ErrorDetails) -> tuple[str, str]:
+    """Turn one of pydantic's errors into a problem and its fix."""
     keys = [step for step in error["loc"] if isinstance(step, str)]
     key = keys[-1] if keys else "this item"
     given = error["input"]
@@ -164,6 +175,7 @@ def _keys_at(spec: type[Spec], path: list[str]) -> list[str]:
 
 
 def specs_in(annotation: Any) -> list[type[Spec]]:
+    """List the declarations that a type annotation mentions."""
     if isinstance(annotation, type) and issubclass(annotation, Spec):
         return [annotation]
     return [spec for inner in get_args(annotation) for spec in specs_in(inner)]

@@ -1,4 +1,4 @@
-"""`target` in `dwa.yaml`: the warehouse, and who may read it."""
+"""Declares `target` in `dwa.yaml`: which warehouse to use, and who may read it."""
 
 import re
 from dataclasses import dataclass
@@ -30,20 +30,21 @@ Name = Annotated[Text, AfterValidator(_plain_name)]
 
 _INDEX_BYTES_PER_KEY = 64
 SCRATCH_PREFIX = "dwa_scratch_"
-"""Starts the names of the schemas that `dwa test` and `dwa plan --data` work in."""
+"""The schemas that `dwa test` and `dwa plan --data` work in have names that start with this."""
 
 
 def sql_dialect(engine: str) -> str:
+    """Return the name that sqlglot has for an engine's SQL."""
     return "tsql" if engine in ("sqlserver", "fabric") else engine
 
 
 class BaseTarget(Spec):
     schema_prefix: str = ""
-    """Is put before the names of DWA's schemas, as `test_` gives `test_core`. The project's SQL still says `core`."""
+    """Text to put before the names of DWA's schemas: `test_` gives `test_core`. The project's SQL still says `core`."""
 
     @property
     def sql_dialect(self) -> str:
-        """The name that sqlglot has for the engine's SQL."""
+        """Return the name that sqlglot has for the engine's SQL."""
         return sql_dialect(vars(self)["type"])
 
     @field_validator("schema_prefix")
@@ -58,16 +59,17 @@ class BaseTarget(Spec):
 
 class DuckDBTarget(BaseTarget):
     type: Literal["duckdb"] = "duckdb"
-    """The embedded default."""
+    """The embedded engine, which is the default."""
     path: Text = "warehouse.duckdb"
     """The database file."""
     memory_limit: Annotated[Text, Field(pattern=r"^\d+(\.\d+)? ?[MGT]i?B$")] = "1GB"
     """A load spills to disk above this, and takes more only if it must."""
     external_access: bool = False
-    """Lets the project's SQL use any file or address, load extensions and change settings."""
+    """Whether the project's SQL may use any file or address, load extensions and change settings."""
 
     @property
     def most_keys_to_index(self) -> int:
+        """Return how many keys a unique index can have within the memory limit."""
         return TypeAdapter(ByteSize).validate_python(self.memory_limit) // _INDEX_BYTES_PER_KEY
 
     @field_validator("path")
@@ -86,31 +88,31 @@ class DuckDBTarget(BaseTarget):
 
 class Server(BaseTarget):
     reader_roles: tuple[Text, ...] = ()
-    """May read the layers, with sensitive columns masked or withheld. On Databricks these are groups."""
+    """The roles that may read the layers, with sensitive columns masked or withheld. On Databricks these are groups."""
     unmasked_roles: tuple[Text, ...] = ()
-    """May read all of that, unmasked."""
+    """The roles that may read the layers with no masks."""
 
 
 class PostgresTarget(Server):
     type: Literal["postgres"]
-    """Needs the extra `postgres`."""
+    """PostgreSQL needs the extra `postgres`."""
     url: Text = Field(repr=False)
-    """As `postgresql://user:password@host/database`."""
+    """The connection URL, such as `postgresql://user:password@host/database`."""
 
 
 class SnowflakeTarget(Server):
     type: Literal["snowflake"]
-    """Needs no extra."""
+    """Snowflake needs no extra."""
     account: Text
     """The account identifier."""
     database: Name
-    """Holds DWA's schemas."""
+    """The database that holds DWA's schemas."""
     user: Text = "DWA"
-    """A service user; with `externalbrowser`, your own login."""
+    """A service user or, with `externalbrowser`, your own login."""
     role: Name = "DWA_LOADER"
-    """It sees through masks."""
+    """The role that DWA loads as. It sees through masks."""
     warehouse: Name = "DWA"
-    """Runs the loads."""
+    """The virtual warehouse that runs the loads."""
     connection: Text | None = None
     """A name in each person's `~/.snowflake/connections.toml`, for their user and sign-in. An app ignores it."""
     authenticator: Literal["externalbrowser", "workload_identity"] | None = None
@@ -118,11 +120,11 @@ class SnowflakeTarget(Server):
     private_key: Text | None = Field(default=None, repr=False)
     """A PEM key. Without one, an app in Azure signs in as its managed identity."""
     private_key_file: Text | None = None
-    """A file with that key."""
+    """A file that holds the private key."""
     private_key_passphrase: Text | None = Field(default=None, repr=False)
-    """Of that key."""
+    """The private key's passphrase."""
     query_tag: Text = "dwa"
-    """Marks DWA's queries."""
+    """The tag on DWA's queries."""
     stage: Name | None = None
     """An external stage on the `published` location, with its database and schema."""
     masking: bool = True
@@ -131,30 +133,30 @@ class SnowflakeTarget(Server):
 
 class DatabricksTarget(Server):
     type: Literal["databricks"]
-    """Needs the extra `databricks`."""
+    """Databricks needs the extra `databricks`."""
     host: Text
-    """The workspace's."""
+    """The workspace's host name."""
     http_path: Text
-    """Of a SQL warehouse."""
+    """The HTTP path of a SQL warehouse."""
     catalog: Name
-    """In Unity Catalog."""
+    """The catalog in Unity Catalog that holds DWA's schemas."""
     token: Text | None = Field(default=None, repr=False)
-    """Without one, DWA signs in as its managed identity, or as `az login` did."""
+    """An access token. Without one, DWA signs in as its managed identity, or as `az login` did."""
     managed_location: Text | None = None
     """Where the set-up SQL puts the catalog's tables: an `abfss://` path within an external location."""
     loader_group: Text = "dwa_loaders"
     """The account group that sees through masks. With sensitive fields, DWA loads only as a member."""
     masking: bool = True
-    """Without masks, readers get no table that has a sensitive column."""
+    """Whether to mask sensitive columns. Without masks, readers get no table that has one."""
 
 
 class TsqlTarget(Server):
     host: Text
     """The server's name, such as `name.database.windows.net`; or the SQL connection string of a Fabric workspace."""
     database: Text
-    """Holds DWA's schemas."""
+    """The database that holds DWA's schemas."""
     masking: bool = True
-    """Puts dynamic masks on sensitive columns, for those who can read them by other rights than `readerRoles`."""
+    """Whether sensitive columns get dynamic masks, for those who can read them by other rights than `readerRoles`."""
 
     @field_validator("host")
     @classmethod
@@ -166,15 +168,15 @@ class TsqlTarget(Server):
 
 class SqlServerTarget(TsqlTarget):
     type: Literal["sqlserver"]
-    """SQL Server 2019 or later, or Azure SQL. Needs the extra `sqlserver`."""
+    """SQL Server 2019 or later, or Azure SQL. It needs the extra `sqlserver`."""
     port: Annotated[int, Field(ge=1, le=65535)] | Annotated[Text, Field(pattern=r"^\$\{\w+\}$")] = 1433
-    """Is not used for a named instance, such as `host\\name`."""
+    """The server's port. It is not used for a named instance, such as `host\\name`."""
     user: Text | None = None
     """A SQL login. Without one, DWA signs in as its managed identity, or as `az login` did."""
     password: Text | None = Field(default=None, repr=False)
-    """Of that login."""
+    """The SQL login's password."""
     trust_server_certificate: bool = False
-    """Takes any certificate, so the connection is encrypted, but may be to anyone."""
+    """Whether to accept any certificate. The connection is then encrypted, but may be to anyone."""
 
     @model_validator(mode="after")
     def _has_both_or_neither(self) -> "SqlServerTarget":
@@ -185,7 +187,7 @@ class SqlServerTarget(TsqlTarget):
 
 class FabricTarget(TsqlTarget):
     type: Literal["fabric"]
-    """Fabric Warehouse. Needs the extra `sqlserver`. DWA signs in as its managed identity, or as `az login` did."""
+    """Fabric Warehouse needs the extra `sqlserver`. DWA signs in as its managed identity, or as `az login` did."""
 
 
 AnyTarget = DuckDBTarget | PostgresTarget | SnowflakeTarget | DatabricksTarget | SqlServerTarget | FabricTarget
@@ -200,7 +202,7 @@ TARGETS: dict[str, type[AnyTarget]] = {
 
 
 def _of_its_type(values: Any) -> AnyTarget:
-    """Unlike a tagged union, this keeps the tag out of the places of errors."""
+    """Check a target against the class of its `type`. A tagged union would put the tag into the places of errors."""
     name = str(values.get("type", "duckdb")) if isinstance(values, dict) else "duckdb"
     if name not in TARGETS:
         raise ValueError(f'There is no type "{name}". {suggestion(name, TARGETS)}')
@@ -212,7 +214,7 @@ Engine = Annotated[AnyTarget, BeforeValidator(_of_its_type)]
 
 @dataclass(frozen=True)
 class Access:
-    """What of a target's settings goes into the DDL."""
+    """Holds those settings of a target that go into grants and masks."""
 
     readers: tuple[str, ...] = ()
     unmasked: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""`extract` on a source: which rows to fetch from another database."""
+"""Declares `extract` on a source: which rows to fetch from another database."""
 
 import re
 from datetime import timedelta
@@ -10,7 +10,7 @@ from dwa_core.project.spec.base import AS_TEXT, Duration, Spec, Text, parse_dura
 from dwa_core.project.spec.variables import names_in
 
 EXTRACTS = "extracts"
-"""The folder of `published` in which extractions land. In Azure, the app may write nowhere else."""
+"""Extractions land in this folder of `published`. In Azure, the app may write nowhere else."""
 NAME_PART = r"""(?:[\w$]+|"(?:[^"\\\0]|"")+"|`[^`\\\0]+`|\[[^\]\\\0]+\])"""
 _PASSWORD = re.compile(r"(?i)^[^/]*//[^/:]*:(.*)@|[?&;]\w*(?:password|pwd|token)=([^&;]*)")
 
@@ -38,12 +38,12 @@ def _overlap(text: str) -> timedelta | int:
 
 class Extract(Spec):
     url: Annotated[Text, Field(repr=False)]
-    """As `"${ERP_URL}"`, which is read at each extraction. It starts with `postgresql://`, `mysql://`, `mariadb://`,
-    `sqlserver://` or `sqlite://`."""
+    """The database's URL, usually as `"${ERP_URL}"`, which is read at each extraction. It starts with `postgresql://`,
+    `mysql://`, `mariadb://`, `sqlserver://` or `sqlite://`."""
     table: Annotated[Text, AfterValidator(table_name)] | None = None
     """A table or view, as that database's SQL names it."""
     query: Text | None = None
-    """In place of `table`: one SELECT, in that database's SQL."""
+    """One SELECT in that database's SQL, in place of `table`."""
     cursor: Text | None = None
     """A column that grows whenever a row changes: a time or a number. Without it, each extraction is a complete
     snapshot."""
@@ -57,7 +57,7 @@ class Extract(Spec):
 
     @property
     def origin(self) -> str:
-        """What it reads, in words that give nothing of the URL away."""
+        """Describe what it reads, in words that give nothing of the URL away."""
         return f"the table {self.table}" if self.table else "a query"
 
     # The URL is checked here, and not as a field, because the error of a field repeats its value.

@@ -1,4 +1,4 @@
-"""`tasks/` and `checks/`: what runs when loads complete, or on a schedule."""
+"""Declares `tasks/` and `checks/`, which run when loads complete, or on a schedule."""
 
 import re
 from dataclasses import dataclass
@@ -19,21 +19,24 @@ CheckType = Literal[
 
 
 class FollowUp(Scheduled):
+    """Declares the keys that marts, tasks and checks share."""
+
     name: Text
-    """Sources, marts, tasks and checks share their names."""
+    """Its name, which no other source, mart, task or check may have."""
     description: str = ""
     """What it is for."""
     renamed_from: Text | None = None
     """Its earlier name."""
     dependencies: tuple[Text, ...] = ()
-    """With none and no `schedule`, a task or a check follows any load, and a built-in check those of its table. A mart
-    always follows what it reads."""
+    """The sources, marts, tasks and checks that it runs after. With none and no `schedule`, a task or a check follows
+    any load, and a built-in check the loads of its table. A mart always follows what it reads."""
     wait_for: Literal["all", "any"] = "all"
-    """`all`: each has completed since the last run. `any`: one has. Either way, none may be busy."""
+    """With `all`, every dependency must have completed since its last run. With `any`, one is enough. Either way, none
+    may be busy."""
     sort_order: int = 0
-    """A tie-break among ready follow-ups of one type, lowest first."""
+    """Of the follow-ups of one type that are ready, the lowest runs first."""
     timeout: Duration = timedelta(minutes=30)
-    """For each try."""
+    """How long each try may take."""
 
     @field_validator("timeout")
     @classmethod
@@ -48,19 +51,19 @@ class Task(FollowUp):
     """`datamart` follows the marts by default. `pre-processing` runs before the loads of its sources, whenever they
     have something new."""
     before: tuple[Text, ...] = ()
-    """For `pre-processing`: its sources. By default, all."""
+    """The sources that a `pre-processing` task runs before. By default, it is all of them."""
     runner: Literal["sql", "shell", "webhook"] = "sql"
-    """What runs it."""
+    """Whether it is SQL, a shell command or a webhook."""
     run_command: Text | None = None
     """The SQL, the command or the URL."""
     run_file: Text | None = None
-    """In place of that: a file that holds it, beside the task's own."""
+    """A file beside the task's own, in place of `runCommand`."""
     headers: dict[Text, str] = Field(default_factory=dict)
-    """Of a webhook."""
+    """The HTTP headers of a webhook."""
     retries: Annotated[int, Field(ge=0, le=10)] = 0
-    """Further tries after a failure."""
+    """How often to try again after a failure."""
     retry_delay: Duration = timedelta(seconds=5)
-    """Between tries."""
+    """How long to wait between tries."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -77,7 +80,7 @@ class Task(FollowUp):
 
 @dataclass(frozen=True)
 class Threshold:
-    """A number, a share of the total, or a duration in seconds."""
+    """Holds a check's limit: a number, a share of the total, or a duration in seconds."""
 
     text: str
     amount: Decimal
@@ -100,14 +103,14 @@ class Threshold:
 
 
 class Subject(Spec):
-    """The rows that a check looks at."""
+    """Names the rows that a check looks at."""
 
     layer: Layer = "core"
-    """Where the table is."""
+    """The layer that the table is in."""
     table: Text | None = None
     """A source, object or mart."""
     column: Text | None = None
-    """The one to look at."""
+    """The column to check."""
     where: Text | None = None
     """A predicate that limits the rows. It names columns as `column` does; a subquery is the target's own SQL."""
 
@@ -133,27 +136,27 @@ class Check(FollowUp, Subject):
     sql: Text | None = None
     """A query whose rows are the findings."""
     columns: tuple[Text, ...] = ()
-    """For `notNull` and `unique`."""
+    """The columns that `notNull` or `unique` checks."""
     values: tuple[str, ...] = ()
-    """For `acceptedValues`."""
+    """The values that `acceptedValues` allows."""
     min: Text | None = None
-    """For `range` and `rowCount`."""
+    """The least that `range` or `rowCount` allows."""
     max: Text | None = None
-    """For `range` and `rowCount`."""
+    """The most that `range` or `rowCount` allows."""
     pattern: Text | None = None
     """A regular expression in the target's syntax."""
     against: Subject | None = None
-    """For `reconciliation`: the other side."""
+    """The other side of a `reconciliation`."""
     deliveries: Annotated[int, Field(ge=1, le=1000)] = 7
-    """For `volume`: how many to compare with."""
+    """How many earlier deliveries `volume` compares with."""
     warn_above: Annotated[Threshold, parsed_by(Threshold.parse), AS_TEXT] | None = None
-    """A number, a share such as `"1%"` or, for freshness, an age such as `26h`."""
+    """The check warns above this number, share (such as `"1%"`) or, for freshness, age (such as `26h`)."""
     fail_above: Annotated[Threshold, parsed_by(Threshold.parse), AS_TEXT] | None = None
-    """Likewise."""
+    """The check fails above this. It is written as `warnAbove` is."""
 
     @model_validator(mode="after")
     def _has_what_its_type_needs(self) -> Self:
-        needs = [each.split("|") for each in _NEEDS.get(self.type, ())] + ([] if self.type == "sql" else [["table"]])
+        needs = [need.split("|") for need in _NEEDS.get(self.type, ())] + ([] if self.type == "sql" else [["table"]])
         for choices in needs:
             if not any(getattr(self, name) for name in choices):
                 keys = " or ".join(Check.model_fields[name].alias or name for name in choices)
@@ -163,7 +166,7 @@ class Check(FollowUp, Subject):
             raise ValueError(f"A check of type {self.type} has no use for {unused[0]}. Remove it, or set type.")
         if self.where and self.type in ("sql", "volume", "mappingCoverage"):
             raise ValueError(f"A check of type {self.type} has no use for where. Remove it.")
-        units = {each.unit for each in (self.warn_above, self.fail_above) if each}
+        units = {threshold.unit for threshold in (self.warn_above, self.fail_above) if threshold}
         if self.type == "freshness" and units != {"duration"}:
             raise ValueError("Give the thresholds of freshness as ages, such as 26h.")
         if self.type != "freshness" and units & ({"duration", "share"} if self.type == "sql" else {"duration"}):
@@ -171,6 +174,7 @@ class Check(FollowUp, Subject):
         return self
 
     def verdict(self, value: Decimal, total: Decimal) -> Literal["passed", "warned", "failed"]:
+        """Judge a measured value. With no threshold, any finding fails, or for `volume` a change of over half."""
         default = None if self.warn_above else Threshold.parse("50%" if self.type == "volume" else "0")
         if (limit := self.fail_above or default) and limit.is_passed_by(value, total):
             return "failed"

@@ -1,4 +1,4 @@
-"""Where files land."""
+"""Parses the location in which files land."""
 
 import re
 from dataclasses import dataclass
@@ -8,12 +8,14 @@ _CLOUD = re.compile(r"(az|s3)://([a-z0-9][a-z0-9.-]*)(?:/([^?]*))?")
 
 @dataclass(frozen=True)
 class Location:
+    """Names a folder, or a prefix in an Azure container or an S3 bucket."""
+
     text: str
     scheme: str = ""
-    """`az` or `s3`; empty for a folder."""
+    """This is `az` or `s3`, or empty for a folder."""
     container: str = ""
     prefix: str = ""
-    """Empty, or ending in a slash."""
+    """This is empty, or ends in a slash."""
 
     @classmethod
     def parse(cls, text: str) -> "Location":

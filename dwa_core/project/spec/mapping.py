@@ -1,4 +1,4 @@
-"""`mappings/`: groups that map one source to one or more objects."""
+"""Declares `mappings/`: groups that map one source to one or more objects."""
 
 from collections.abc import Mapping as ByName
 from datetime import datetime
@@ -12,23 +12,23 @@ from dwa_core.project.spec.model import LoadingPattern, ModelObject, SpanDays
 
 class Mapping(Spec):
     from_: Text | None = Field(None, alias="from")
-    """A field."""
+    """The source's field to load."""
     value: str | None = None
     """A constant, in place of `from`."""
     to: Text | None = None
-    """`Object.Attribute`. A mapping that only filters or sorts can do without."""
+    """The attribute to fill, as `Object.Attribute`. A mapping that only filters or sorts needs none."""
     via: Text | None = None
     """The name of a relation, to map an object in that role."""
     filter: Text | None = None
     """A predicate without its column, such as `"<> 'test'"`, on the source value."""
     unchanged_when: Text | None = None
-    """Written as a `filter` is. Where it holds, the attribute keeps its previous value."""
+    """A predicate, written as a `filter` is. Where it holds, the attribute keeps its previous value."""
     optional_calculation: Text | None = None
     """SQL of the target over the row's fields. It is needed where a type could lose information."""
     sort_order: int | None = None
-    """Picks among duplicates: positive is descending, 1 ranks before 2 or -2, and NULLs lose."""
+    """Chooses among duplicate rows: positive is descending, 1 ranks before 2 or -2, and NULLs lose."""
     use_field_name_as_value: bool = False
-    """Loads the field's name."""
+    """Whether to load the field's name in place of its value."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -50,26 +50,26 @@ class Mapping(Spec):
 def split_target(to: str, objects: ByName[str, ModelObject]) -> tuple[str, str]:
     """Return the object and the attribute in `Object.Attribute`. Either name may have dots of its own."""
     splits = [(to[:at], to[at + 1 :]) for at, character in enumerate(to) if character == "."] or [(to, "")]
-    known = [each for each in splits if each[0] in objects]
-    return next((each for each in known if objects[each[0]].attribute(each[1])), known[-1] if known else splits[0])
+    known = [split for split in splits if split[0] in objects]
+    return next((split for split in known if objects[split[0]].attribute(split[1])), known[-1] if known else splits[0])
 
 
 class LookupSpec(Spec):
     source: Text
-    """The other source."""
+    """The source to look rows up in."""
     name: Text | None = None
-    """What stands before its fields. By default, the source's name."""
+    """The prefix of its fields in mappings, as in `name.field`. By default, it is the source's name."""
     on: Annotated[dict[Text, Text], Field(min_length=1)]
-    """Each of the group's fields, with the other's that it equals; text is trimmed. It may be a list's field, or one of
-    an earlier lookup."""
+    """The fields to join on, as `own: other`. Text is trimmed. An own field may be in a list, or come from an earlier
+    lookup."""
     join: Literal["left", "inner"] = "left"
     """With `inner`, a row without a match counts as not in the file."""
     loading_pattern: Literal["incremental", "full"] | None = None
     """`full`: only the other's latest delivery counts. `incremental`: each key has the rows of the latest delivery that
     has it, back to the latest `fullPath` one. By default `full` for a table, and otherwise `incremental`."""
     when_missing: Literal["empty", "later", "reject"] = "empty"
-    """For a key that the other lacks: its fields are NULL, or come from the first later delivery that has it, or the
-    row is rejected."""
+    """What a row gets if the other source lacks its key: NULLs, the values of the first later delivery that has the
+    key, or a rejection."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -80,41 +80,41 @@ class LookupSpec(Spec):
 
 class MappingGroup(Spec):
     name: Text
-    """It is in the names of its satellites."""
+    """The group's name, which is part of its satellites' names."""
     description: Text
     """Its satellites' comment."""
     renamed_from: Text | None = None
     """Its earlier name."""
     source: Text
-    """The one that it loads."""
+    """The source that it loads."""
     mappings: tuple[Mapping, ...] = ()
-    """They win over `autoMap`."""
+    """Which field fills which attribute. These win over `autoMap`."""
     lookups: tuple[LookupSpec, ...] = ()
     """Other sources whose fields it can map."""
     auto_map: Text | None = None
     """An object whose attributes take the fields of the same name, ignoring case, spaces and underscores."""
     where: Text | None = None
-    """A predicate. Rows that fail it count as not in the file."""
+    """A predicate on the source's rows. Those that fail it count as not in the file."""
     loading_pattern: LoadingPattern | None = None
-    """Overrides the objects' own. Pairs are `incremental` otherwise."""
+    """A pattern in place of its objects' own. Without it, many-to-many relations are `incremental`."""
     span_attribute: Text | None = None
-    """Overrides the object's own."""
+    """A `spanAttribute` in place of the object's own."""
     span_days: SpanDays | None = None
-    """Overrides the object's own."""
+    """A `spanDays` in place of the object's own."""
     priority: int = 0
-    """Of several groups, the highest wins an attribute."""
+    """Where several groups map one attribute, the one with the highest priority wins."""
     on_duplicate: Literal["reject", "last"] = "reject"
-    """For rows of one file and key that disagree."""
+    """What to do when rows of one file have the same key but other values."""
     delete_when: Text | None = None
-    """A predicate that marks a deletion; incremental only."""
+    """A predicate that marks a row as a deletion. It needs the pattern `incremental`."""
     effective_from: Text | None = None
     """A field that dates each row. Under `full`, or by `fullPath`, a delivery is then the whole timeline."""
     effective_to: Text | None = None
-    """With `effectiveFrom`: a field with the time at which the version ends. NULL or the year 9999 is open."""
+    """A field with the time at which the version ends. NULL or the year 9999 is open. It needs `effectiveFrom`."""
     effective_through: Text | None = None
-    """In place of `effectiveTo`: a field with the version's last day."""
+    """A field with the version's last day, in place of `effectiveTo`."""
     replace_by: OneOrMore = ()
-    """Attributes. A delivery has all the rows of each value that it mentions."""
+    """Attributes such as an order's number. A delivery has all the rows of each value that it mentions."""
     sequence_by: OneOrMore = ()
     """Fields that order a key's events across all deliveries, such as a log position."""
     truncate_when: Text | None = None
@@ -132,6 +132,6 @@ class MappingGroup(Spec):
             raise ValueError("Keep either effectiveTo or effectiveThrough.")
         if (self.effective_to or self.effective_through) and not self.effective_from:
             raise ValueError("A version that ends needs a start. Set effectiveFrom too.")
-        if any(each and not 1 < each.year < 9999 for each in (self.since, self.until)):
+        if any(time and not 1 < time.year < 9999 for time in (self.since, self.until)):
             raise ValueError("Leave out a since or an until that stands for the start or the end of time.")
         return self

@@ -1,4 +1,4 @@
-"""`marts/`: dimensions and facts."""
+"""Declares `marts/`: dimensions and facts."""
 
 from datetime import date
 from typing import Literal, Self
@@ -13,19 +13,19 @@ MOST_DAYS = 100_000
 
 class ColumnSpec(Spec):
     name: Text
-    """Also what fills it, unless that is told."""
+    """The column's name. Without `from` or `calculation`, the attribute or query column of this name fills it."""
     from_: Text | None = Field(None, alias="from")
-    """An attribute, which may be a parent's; or a column of the query."""
+    """The attribute that fills it, which may be a parent's; or a column of the query."""
     calculation: Text | None = None
-    """SQL over those."""
+    """SQL over the attributes or the query's columns, in place of `from`."""
     data_type: TypeName | None = None
-    """By default, that of what fills it."""
+    """The column's type. By default, it is the type of what fills it."""
     change_type: Literal["type1", "type2"] = "type1"
     """A change of type 2 opens a version. One of type 1 rewrites them all."""
     renamed_from: Text | None = None
     """Its earlier name."""
     description: str = ""
-    """Its comment."""
+    """The column's comment."""
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -36,7 +36,7 @@ class ColumnSpec(Spec):
 
 class DimensionUse(Spec):
     dimension: Text
-    """The one to look up."""
+    """The dimension to look up."""
     name: Text | None = None
     """The role, to use one dimension more than once."""
     by: OneOrMore = ()
@@ -52,17 +52,17 @@ class MartSpec(FollowUp):
     from_: Text | None = Field(None, alias="from")
     """The object that it is built on."""
     sql: Text | None = None
-    """In place of `from`: a query."""
+    """A query to build it on, in place of `from`."""
     key: OneOrMore = ()
     """The query's columns that identify a row."""
     not_sensitive: OneOrMore = ()
     """The query's columns that are harmless, though they cannot be traced, as in a table that a task has made."""
     columns: tuple[ColumnSpec, ...] = ()
-    """Besides the key. By default, all that its object or query has."""
+    """Its columns besides the key. By default, it has all that its object or query has."""
     dimensions: tuple[DimensionUse, ...] = ()
-    """Of a fact."""
+    """The dimensions that a fact refers to."""
     infer_members: bool = True
-    """A key that is referred to gets a member before its row comes."""
+    """Whether a key that is referred to gets a member before its own row comes."""
     every: Literal["day", "week", "month"] | None = None
     """The period of a snapshot. It ends at midnight in the mart's `timeZone`, or its sources'; a week on Sunday."""
     start: date | None = None
@@ -70,11 +70,11 @@ class MartSpec(FollowUp):
     end: date | None = None
     """The last day of a date dimension."""
     project: Text | None = None
-    """Chooses overrides."""
+    """A label that chooses among `overrides.projects` in `dwa.yaml`."""
     batch: Text | None = None
-    """Chooses overrides."""
+    """A label that chooses among `overrides.batches` in `dwa.yaml`."""
     overrides: dict[Text, str] = Field(default_factory=dict)
-    """Its own, which win over all others."""
+    """Its own overrides of technical columns, which win over all others."""
     wait_for: Literal["all", "any"] = "any"
     """By default, it refreshes when any input changes."""
 
@@ -104,6 +104,6 @@ class MartSpec(FollowUp):
             raise ValueError("Only a query has columns that cannot be traced. Remove notSensitive.")
         if self.dimensions and not self.is_fact:
             raise ValueError("Only a fact has dimensions. A dimension reaches its parents' values with from.")
-        if self.kind != "dimension" and any(each.change_type == "type2" for each in self.columns):
+        if self.kind != "dimension" and any(column.change_type == "type2" for column in self.columns):
             raise ValueError("Only a dimension keeps versions. Remove changeType.")
         return self

@@ -1,4 +1,4 @@
-"""`models/`: business objects, their attributes and their relations."""
+"""Declares `models/`: business objects, their attributes and their relations."""
 
 from typing import Annotated, Literal
 
@@ -14,11 +14,11 @@ SpanDays = Annotated[int, Field(ge=1, le=3660)]
 
 class Attribute(Spec):
     name: Text
-    """It gives a column."""
+    """The attribute's name, which gives its column's."""
     data_type: TypeName = VARCHAR
-    """As for a field."""
+    """Its type, written as a field's is."""
     business_key: bool = False
-    """It is a part of what identifies the object."""
+    """Whether it is a part of the key that identifies the object."""
     renamed_from: Text | None = None
     """Its earlier name."""
     description: str = ""
@@ -26,7 +26,7 @@ class Attribute(Spec):
 
 
 class PlaceInFile(Attribute):
-    """A part of the key that an object without one is given."""
+    """Represents a part of the key that a transaction with none is given: its file's path, or its row there."""
 
     filled_by: str
 
@@ -45,9 +45,9 @@ class Relation(Spec):
     to: Text
     """The other object."""
     name: Text | None = None
-    """The role that the other plays. A relation of an object to itself needs one."""
+    """The role that the other object plays. A relation of an object to itself needs one."""
     relation_role: Literal["child", "parent", "many"] = "child"
-    """This object is the child, the parent, or one of many."""
+    """Whether this object is the child, the parent, or one side of a many-to-many relation."""
     description: str = ""
     """A verb, such as "is placed by"."""
     cascade_erasure: bool | None = None
@@ -57,13 +57,13 @@ class Relation(Spec):
 
 class ModelObject(Spec):
     name: Text
-    """It gives `core.<object>` and `core.<object>_history`."""
+    """The object's name, which gives `core.<object>` and `core.<object>_history`."""
     description: Text
     """Its table's comment."""
     renamed_from: Text | None = None
     """Its earlier name."""
     loading_pattern: LoadingPattern = "incremental"
-    """What a delivery says of the keys that it lacks."""
+    """What becomes of the keys that a delivery lacks."""
     object_type: Literal["Specific", "Combined"] = "Specific"
     """`Combined` lets several systems describe it."""
     subject_area: Text | None = None
@@ -75,16 +75,16 @@ class ModelObject(Spec):
     retain: Duration | None = None
     """Versions that ended this long before its newest delivery are dropped. `0d` keeps no history."""
     attributes: Annotated[tuple[Attribute, ...], Field(min_length=1)]
-    """Key parts rank in the order listed. A `transaction` needs none."""
+    """Its attributes. The parts of the business key keep this order. A `transaction` needs no key."""
     relations: tuple[Relation, ...] = ()
-    """To other objects, or to itself."""
+    """Its relations to other objects, or to itself."""
 
     @property
     def key(self) -> list[Attribute]:
         return [attribute for attribute in self.attributes if attribute.business_key]
 
     def with_key(self) -> "ModelObject":
-        """Return it as it is loaded: the rows of a transaction with no business key are told apart by path and row."""
+        """Return the object as it is loaded: a transaction with no business key gets its path and row as one."""
         if self.key or self.loading_pattern != "transaction":
             return self
         return self.model_copy(update={"attributes": (*self.attributes, *_PLACE_IN_FILE)})

@@ -1,4 +1,4 @@
-"""How names in the project become names in the warehouse."""
+"""Turns names in the project into names in the warehouse."""
 
 import re
 from functools import lru_cache
@@ -20,11 +20,11 @@ Casing = Literal["snake", "upper", "camel", "pascal"]
 
 class Naming(Spec):
     table_name_casing: Casing = "snake"
-    """Of tables."""
+    """The casing of tables' names."""
     column_name_casing: Casing = "snake"
-    """Of columns."""
+    """The casing of columns' names."""
     column_prefix: str = ""
-    """Is put before each column, but for those that start with `dwa_`."""
+    """Text to put before each column's name, except those that start with `dwa_`."""
 
     @field_validator("column_prefix")
     @classmethod
@@ -37,18 +37,17 @@ class Naming(Spec):
         return _identifier(_cased(words(*names), self.table_name_casing))
 
     def ensemble_table(self, *names: str) -> str:
-        """These join several names, so a long one is shortened instead of refused."""
+        """Return the name of a hub, a link or a satellite. It joins several names, so a long one is shortened."""
         name = self.table(*names)
         if len(name) <= MAX_NAME_LENGTH:
             return name
         return f"{name[: MAX_NAME_LENGTH - 9]}_{sha256(name.encode()).hexdigest()[:8]}"
 
     def column(self, *names: str) -> str:
-        cased = _cased(words(*names), self.column_name_casing)
-        return cased and _identifier(self.column_prefix + cased)
+        return _column_name(names, self.column_name_casing, self.column_prefix)
 
     def parent_column(self, role: str | None, parent: str, attribute: str) -> str:
-        """`Customer.CustomerId` and `Customer.Id` both give `customer_id`."""
+        """Return the column for a parent's key: `Customer.CustomerId` and `Customer.Id` both give `customer_id`."""
         repeats_parent = words(attribute)[: len(words(parent))] == words(parent)
         return self.column(role or "", "" if repeats_parent else parent, attribute)
 
@@ -58,7 +57,7 @@ PLAIN = Naming.model_construct()
 
 
 class Namespace:
-    """The tables of one schema, or the columns of one table."""
+    """Keeps the names of one schema's tables, or of one table's columns, apart."""
 
     def __init__(self, problems: Problems, kind: Literal["table", "column"]) -> None:
         self._problems = problems
@@ -66,7 +65,7 @@ class Namespace:
         self._owners: dict[str, str] = {}
 
     def claim(self, name: str, owner: str, place: Place, fix: str = "Rename it.") -> bool:
-        """Reports a name that is taken or that an engine would not keep."""
+        """Take a name and return True, or report that it is taken or that an engine would not keep it."""
         if not name:
             problem = "has no letter or digit to make a name from"
         elif len(name) > MAX_NAME_LENGTH:
@@ -83,6 +82,7 @@ class Namespace:
 
 
 def words(*names: str) -> list[str]:
+    """Split names into their words, in lower case and ASCII: `OrderID` gives `order` and `id`."""
     return list(_words(" ".join(names)))
 
 
@@ -95,8 +95,14 @@ def _words(text: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in _WORD.findall(text))
 
 
+@lru_cache(maxsize=10_000)
+def _column_name(names: tuple[str, ...], casing: Casing, prefix: str) -> str:
+    cased = _cased(words(*names), casing)
+    return cased and _identifier(prefix + cased)
+
+
 def stored_name(name: str) -> str:
-    """For stored rows: no naming setting or alias changes it, and no other name gives it, case aside."""
+    """Return the name under which rows are stored. No naming or alias changes it, and no other name gives it."""
     joined = name.lower().replace(".", "__")
     if re.fullmatch(r"(?!dwa_)[a-z][a-z0-9_]{0,55}", joined) and not re.search(r"__|_\.|\._|\.\.", name):
         return joined
@@ -105,7 +111,7 @@ def stored_name(name: str) -> str:
 
 @lru_cache(maxsize=10_000)
 def loose(name: str) -> str:
-    """A name without its case, spaces and underscores."""
+    """Return a name without its case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", name).casefold()
 
 

@@ -1,4 +1,4 @@
-"""Path patterns: a glob whose date codes give a file's delivery time."""
+"""Matches paths against a glob whose date codes give a file's delivery time."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -15,18 +15,20 @@ _TOKEN = re.compile(r"(?<![^/])\*\*/|\*+|\?|\[!?[^\]/]+\]|%.?|[^*?\[%]+|\[", re.
 
 @dataclass(frozen=True)
 class PathPattern:
+    """Represents a source's `path` or `fullPath`, such as `orders_%Y-%m-%d*.csv`."""
+
     text: str
     prefix: str = field(compare=False)
-    """What every matching path starts with, so that a listing can be narrowed."""
+    """Every matching path starts with this, so a listing can be narrowed to it."""
     expression: str = field(compare=False)
-    """For the rest of the path. Many sources have the same, which is then compiled once."""
+    """This regular expression matches the rest of the path. Many sources share one, which is compiled once."""
     codes: tuple[str, ...] = field(compare=False, default=())
-    """The date code of each group in the expression."""
+    """These are the date codes of the expression's groups, in order."""
     is_hidden: bool = field(compare=False, default=False)
 
     @cached_property
     def _match(self) -> Callable[[str], re.Match[str] | None]:
-        """Python's own matcher starts faster, but each wildcard after the first multiplies its work on a mismatch."""
+        """Return the matcher. Python's starts faster than RE2, but each further wildcard multiplies its work."""
         if self.text.replace("**", "*").count("*") < 2:
             return re.compile(self.expression).fullmatch
         import re2
@@ -54,7 +56,7 @@ class PathPattern:
         if codes and not {"Y", "y"} & set(codes):
             raise ValueError("A delivery time needs a year. Add %Y to the date codes.")
         try:
-            for token in (each for each in tokens if each.startswith("[")):
+            for token in (token for token in tokens if token.startswith("[")):
                 re.compile(_translate(token))
         except re.error:
             raise ValueError("Write a set of characters like [abc] or [0-9].") from None
@@ -68,7 +70,7 @@ class PathPattern:
         return bool(self.among([path]))
 
     def among(self, paths: Iterable[str]) -> list[str]:
-        """Those that it matches."""
+        """Return the paths that it matches."""
         prefix, start, match = self.prefix, len(self.prefix), self._match
         found = [path for path in paths if path.startswith(prefix) and match(path[start:])]
         if len(set(self.codes)) < len(self.codes):
@@ -88,7 +90,7 @@ class PathPattern:
         return rest[match.end(len(self.codes)) :] if self.codes and (match := self._match(rest)) else path
 
     def time_in(self, path: str, zone: tzinfo) -> datetime | None:
-        """The UTC time that the path's date codes spell, if any. Raises ValueError if it is no date."""
+        """Return the UTC time that the path's date codes spell, if any. Raises ValueError if it is no date."""
         if not (codes := self._date_in(path)):
             return None
         local = datetime.strptime(" ".join(codes.values()), " ".join(f"%{code}" for code in codes))
@@ -99,20 +101,25 @@ class PathPattern:
 
 
 def is_listed(path: str) -> bool:
-    """A hidden file may be a marker, but nothing in a hidden folder is, except in the log of a Delta table."""
+    """Return whether a listing includes a path.
+
+    A hidden file may be a marker, but nothing in a hidden folder is, except in the log of a Delta table.
+    """
     return is_data(f"/{path}".rpartition("/")[0].removesuffix(f"/{DELTA_LOG}"))
 
 
 def is_data(path: str) -> bool:
+    """Return whether no part of a path starts with `_` or `.`."""
     return not (path.startswith(("_", ".")) or "/_" in path or "/." in path)
 
 
 def _sets_apart(before: str, after: str) -> bool:
-    """Whether no digit can stand next to a date code between these tokens, so that it needs no leading zero."""
+    """Return whether no digit can stand next to a date code between these tokens, so it needs no leading zero."""
     return not (before[0] in "*?[%" or after[0] in "*?[%" or before[-1].isdigit() or after[0].isdigit())
 
 
 def _translate(token: str, is_apart: bool = False) -> str:
+    """Return the regular expression for one token of a pattern."""
     if token == "**/":
         return "(?:[^/]+/)*"
     if token.startswith("*"):

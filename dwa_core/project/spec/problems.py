@@ -1,4 +1,4 @@
-"""Mistakes in a project, each with its place and its fix."""
+"""Collects the mistakes in a project, each with its place and its fix."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -31,14 +31,14 @@ class ProjectError(InvalidCallError):
 
 @dataclass(frozen=True)
 class Place:
-    """A position in a project file."""
+    """Points to a position in a project file."""
 
     file: str
     line: int = 1
     node: yaml.Node | None = None
 
     def at(self, *steps: str | int) -> "Place":
-        """The place of a key or list item below this one, or the nearest that the file has."""
+        """Return the place of a key or list item below this one, or the nearest that the file has."""
         if not steps:
             return self
         step = steps[0]
@@ -57,6 +57,8 @@ class Place:
 
 @dataclass(frozen=True)
 class Declared(Generic[T]):
+    """Pairs a declaration with the place where it is written."""
+
     item: T
     place: Place
 
@@ -82,12 +84,13 @@ class Problems:
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
+    """Return the known name that is most like this one, if any is close."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     return next((by_folded[close] for close in get_close_matches(name.casefold(), by_folded, n=1)), None)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The nearest known name, or else the choices."""
+    """Return a sentence that offers the nearest known name, or else the choices."""
     choices = list(known)
     if close := nearest(name, choices):
         return f'Did you mean "{close}"?'

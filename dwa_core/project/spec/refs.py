@@ -1,4 +1,4 @@
-"""References to the things that a project declares."""
+"""Refers to the things that a project declares, by kind and name."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -31,9 +31,9 @@ QUEUES = Ref("queues", "")
 """Stands for the work of a message that names none."""
 
 Atoms = tuple[str | Ref, ...]
-"""A value whose names are references, so that it can follow a rename."""
+"""The value of a stored fact is made of texts and references, so that it can follow a rename."""
 
 
 def renamed_atoms(atoms: Atoms, names: Mapping[Ref, str]) -> Atoms:
     """Return the value with each of its references renamed."""
-    return tuple(each.renamed(names) if isinstance(each, Ref) else each for each in atoms)
+    return tuple(ref.renamed(names) if isinstance(ref, Ref) else ref for ref in atoms)

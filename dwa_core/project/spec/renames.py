@@ -6,7 +6,7 @@ from dwa_core.project.spec.problems import Place, Problems
 
 
 def refuse_swaps(named: Iterable[tuple[str, str | None, Place]], problems: Problems) -> None:
-    """`named` has each thing of one kind, with its earlier name and its place."""
+    """Report the things that swap names. `named` has each thing of one kind, with its earlier name and its place."""
     own = [(name, former, place) for name, former, place in named if former and former != name]
     earlier = {name: former for name, former, _ in own}
     for name, former, place in own:

@@ -1,4 +1,4 @@
-"""Cron schedules, of follow-ups and of snapshots."""
+"""Declares the cron schedules of follow-ups, and of sources that DWA fetches."""
 
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -10,9 +10,11 @@ from dwa_core.project.spec.base import Spec, Text, Zone
 
 class Scheduled(Spec):
     schedule: Text | None = None
-    """Cron. It is due at the first `dwa run` or timer after that time, once however many were missed."""
+    """A cron expression. It is due at the first `dwa run` or timer after that time, and runs once however many were
+    missed."""
     time_zone: Zone = "UTC"
-    """Of the schedule. For a source, also of its path's date and of timestamps without an offset."""
+    """The schedule's time zone. For a source, it is also that of its path's date and of timestamps without an
+    offset."""
 
     @field_validator("schedule")
     @classmethod
@@ -26,7 +28,7 @@ class Scheduled(Spec):
         return schedule
 
     def next_run(self, after: datetime) -> datetime | None:
-        """In UTC, like `after`."""
+        """Return the first scheduled time after the given one. Both are in UTC."""
         if not self.schedule:
             return None
         from cronsim import CronSim

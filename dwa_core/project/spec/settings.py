@@ -1,4 +1,4 @@
-"""`dwa.yaml`: where files land, where the warehouse is, and how things are named."""
+"""Declares `dwa.yaml`: where files land, where the warehouse is, and how things are named."""
 
 from typing import Annotated, Literal, get_args
 
@@ -15,11 +15,11 @@ AlertEvent = Literal["held", "failed", "paused", "late", "finding"]
 
 class Alert(Spec):
     webhook: Text
-    """Its URL."""
+    """The URL that alerts are posted to."""
     events: tuple[AlertEvent, ...] = get_args(AlertEvent)
-    """What it is told of."""
+    """The kinds of event to post."""
     format: Literal["json", "slack", "teams"] = "json"
-    """`teams` is an Adaptive Card."""
+    """The form of the message. `teams` is an Adaptive Card."""
 
     @field_validator("webhook")
     @classmethod
@@ -37,7 +37,7 @@ class Settings(Spec):
     naming: Naming = Field(default_factory=Naming)
     """How names in the project become names in the warehouse."""
     surrogate_keys: Literal["hash", "sequence"] = "hash"
-    """What the ensemble's keys are. Databricks has no sequences."""
+    """Whether hubs and links have hashes or numbers as keys. Databricks and Fabric have no sequences."""
     constraints: bool = True
     """Whether core tables have their keys and foreign keys. No load relies on them."""
     retain: Duration | None = None
@@ -45,8 +45,8 @@ class Settings(Spec):
     alerts: tuple[Alert, ...] = ()
     """Webhooks to tell of each change of state."""
     tables: dict[Text, TableName] = Field(default_factory=dict)
-    """By the name of a source: the table that it reads in place of its own."""
+    """The table that a source reads in place of its own `table`, by the source's name."""
     configurations: tuple[Configuration, ...] = ()
     """The technical columns of marts."""
     overrides: Overrides = Field(default_factory=Overrides)
-    """Changes to those, for some marts."""
+    """Changes to the technical columns of some marts."""

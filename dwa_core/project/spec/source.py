@@ -1,4 +1,4 @@
-"""`sources/`: which files to read, and the contract that their rows must meet."""
+"""Declares `sources/`: which files to read, and the contract that their rows must meet."""
 
 import codecs
 import re
@@ -24,7 +24,7 @@ MASK = "***"
 MAX_DEPTH = 20
 LIST = "[]"
 EPOCH_UNITS = {"epochDays": 86_400_000_000, "epochSeconds": 1_000_000, "epochMillis": 1_000, "epochMicros": 1}
-"""Microseconds in each unit."""
+"""This gives the number of microseconds in each unit."""
 BASE64 = "base64"
 _TIME_FORMAT = re.compile(r"[^%]*(%(-?[dmHIMSj]|[YybBaAfpz%])[^%]*)+")
 
@@ -52,7 +52,7 @@ Pattern = Annotated[PathPattern, parsed_by(PathPattern.parse), AS_TEXT]
 
 @dataclass(frozen=True)
 class RowLimit:
-    """A count of rows, or a share of those read."""
+    """Limits rows to a count, or to a share of those read."""
 
     amount: Fraction = Fraction(0)
     is_percentage: bool = False
@@ -67,7 +67,7 @@ class RowLimit:
         return rejected <= (self.amount * read / 100 if self.is_percentage else self.amount)
 
     def covers(self, other: "RowLimit") -> bool:
-        """Whether this limit allows all that the other does."""
+        """Return whether this limit allows all that the other does."""
         return not other.amount or (self.is_percentage == other.is_percentage and self.amount >= other.amount)
 
     def __str__(self) -> str:
@@ -77,12 +77,13 @@ class RowLimit:
 def _steps(*names: str) -> tuple[str, ...]:
     steps: list[str] = []
     for name in names:
-        key = re.sub(r"(\[\])+$", "", name)
+        key = re.sub(r"(\[\])+$", "", name) if name.endswith(LIST) else name
         steps += [key, *[LIST] * ((len(name) - len(key)) // len(LIST))]
     return tuple(steps)
 
 
 def dotted(steps: tuple[str, ...]) -> str:
+    """Join steps into the key by which mappings name a field, such as `lines.price`."""
     return ".".join(step for step in steps if step != LIST)
 
 
@@ -92,15 +93,15 @@ def typed_name(key: str) -> str:
 
 
 def lists_along(steps: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """The levels down to these steps: the record's, which is empty, and then each list's."""
+    """List the levels down to these steps: the record's, which is empty, and then each list's."""
     return [(), *(steps[:end] for end, step in enumerate(steps, 1) if step == LIST)]
 
 
 class LevelName(Spec):
     path: Text
-    """Of a list."""
+    """The path of a list."""
     level_alias: Text
-    """Its table is `published.<source>_<alias>`."""
+    """The list's name in its table, `published.<source>_<alias>`."""
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -111,7 +112,7 @@ class Classification(Spec):
     category: Text | None = None
     """Any label. It becomes a tag."""
     sensitive: bool = False
-    """Its values are masked for readers, in messages and in `dwa.rejected_rows`."""
+    """Whether its values are masked for readers, in messages and in `dwa.rejected_rows`."""
 
 
 class SourceField(Spec):
@@ -129,44 +130,44 @@ class SourceField(Spec):
     description: str = ""
     """Its comment in Published."""
     classification: Classification = Field(default_factory=Classification)
-    """It follows the field into every table."""
+    """How the field is classified. That follows it into every table."""
     optional: bool = False
-    """It may be missing, and is then NULL."""
+    """Whether a file may lack the field, which is then NULL."""
     since: date | None = None
-    """It may be missing in deliveries before this date."""
+    """Deliveries before this date may lack the field."""
     also_known_as: tuple[Text, ...] = ()
     """Other header names for it."""
     parse_as: Text | None = None
-    """`"%d/%m/%Y"` and the like, `epochDays`, `epochSeconds`, `epochMillis` or `epochMicros`. For a `Decimal`,
-    `base64`, as Debezium writes it."""
+    """How a time is written: `"%d/%m/%Y"` and the like, `epochDays`, `epochSeconds`, `epochMillis` or `epochMicros`.
+    For a `Decimal` it can be `base64`, as Debezium writes it."""
     round: bool = False
-    """A number with more decimals than its type is rounded, with halves away from zero."""
+    """Whether to round a number that has more decimals than its type, with halves away from zero."""
     ambiguous_time: AmbiguousTime | None = None
-    """In place of its source's."""
+    """An `ambiguousTime` in place of its source's."""
     width: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     """Its number of characters in a file of fixed width."""
     on_invalid: Literal["reject", "empty"] = "reject"
-    """A bad value rejects its row, or loads as NULL and is recorded."""
+    """Whether a bad value rejects its row, or loads as NULL and is recorded."""
 
     @cached_property
     def steps(self) -> tuple[str, ...]:
-        """The keys from the record down to the value, with `[]` for each step into a list's elements."""
+        """Return the keys from the record down to the value, with `[]` for each step into a list's elements."""
         return _steps(*(self.path.split(".") if self.path else ()), self.field_key)
 
     @cached_property
     def key(self) -> str:
-        """As mappings name it."""
+        """Return the name that mappings have for it."""
         return dotted(self.steps)
 
     @property
     def other_names(self) -> tuple[str, ...]:
-        """The names that a file may have for it besides its key."""
+        """Return the names that a file may have for it besides its key."""
         former = [self.renamed_from.replace(LIST, "")] if self.renamed_from else []
         return tuple(dict.fromkeys([*former, *self.also_known_as]))
 
     @property
     def spellings(self) -> tuple[str, ...]:
-        """All the names that a flat file may have for it, the likeliest first."""
+        """Return all the names that a flat file may have for it, the likeliest first."""
         return self.key, *self.other_names
 
     @cached_property
@@ -175,7 +176,7 @@ class SourceField(Spec):
 
     @cached_property
     def level(self) -> tuple[str, ...]:
-        """The steps to the innermost list that it is in."""
+        """Return the steps to the innermost list that it is in."""
         return lists_along(self.steps)[-1]
 
     @model_validator(mode="after")
@@ -212,31 +213,31 @@ class SourceField(Spec):
 
 class Format(Spec):
     type: FileType | None = None
-    """By default, the extension tells."""
+    """The file format. By default, the extension tells."""
     compression: Compression | None = None
-    """By default, the extension tells."""
+    """The compression. By default, the extension tells."""
     delimiter: Annotated[str, Field(min_length=1, max_length=20)] | None = None
-    """One character or several. By default, it is found from the header."""
+    """What stands between values: one character or several. By default, it is found from the header."""
     line_end: Annotated[str, Field(max_length=20)] | None = None
     """What ends a record, if not a line break. Empty for records of fixed width with nothing between them."""
     quote: Annotated[str, Field(max_length=1)] = '"'
-    """One character, or none."""
+    """The character around a quoted value, or empty for none."""
     escape: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     """What stands before a quote inside a value, such as a backslash. By default, the quote is doubled."""
     header: bool = True
-    """Without one, fields go by position."""
+    """Whether the first line names the columns. Without a header, fields go by position."""
     skip_rows: Annotated[int, Field(ge=0)] = 0
-    """Lines to pass over first."""
+    """How many lines to pass over at the start."""
     skip_last_rows: Annotated[int, Field(ge=0, le=1000)] = 0
-    """Lines to pass over at the end, such as a total. Empty ones do not count."""
+    """How many lines to pass over at the end, such as a total. Empty ones do not count."""
     encoding: Text = "utf-8"
-    """Any that Python knows."""
+    """The text encoding, by any name that Python knows."""
     null_values: tuple[str, ...] = ()
     """Texts that mean NULL."""
     decimal: Literal[".", ","] | None = None
-    """By default, it is found from the values."""
+    """The decimal mark. By default, it is found from the values."""
     sheet: Text | None = None
-    """By default, the one that has the fields."""
+    """The worksheet to read. By default, it is the one that has the fields."""
 
     @field_validator("encoding")
     @classmethod
@@ -265,7 +266,7 @@ def _at_most_a_day(window: timedelta) -> timedelta:
 
 class Source(Scheduled):
     name: Text
-    """Sources, marts, tasks and checks share their names."""
+    """Its name, which no other source, mart, task or check may have."""
     renamed_from: Text | None = None
     """Its earlier name."""
     system: Text = "default"
@@ -273,16 +274,16 @@ class Source(Scheduled):
     description: str = ""
     """Its table's comment."""
     table: TableName | None = None
-    """In place of `path`: a table or view that the warehouse can see, to take snapshots of."""
+    """A table or view that the warehouse can see, to take snapshots of, in place of `path`."""
     extract: Extract | None = None
-    """In place of `path`: a table or query of another database, whose rows DWA lands as files."""
+    """A table or query of another database, whose rows DWA lands as files, in place of `path`."""
     path: Pattern | None = None
     """A glob (`*`, `**/`, `?`, `[a-z]`; at most six `*`) with date codes `%Y %y %m %d %j %H %M %S`. Names that start
     with `_` or `.` are never data."""
     full_path: Pattern | None = None
-    """Likewise, for files that are complete snapshots."""
+    """A pattern like `path`, for files that are complete snapshots."""
     format: Format = Field(default_factory=Format)
-    """Only where the file does not tell."""
+    """How to read the files. It is needed only for what a file does not tell."""
     complete_when: Annotated[Text, Field(pattern=r"^[^/*?]+$")] | None = None
     """The name of the marker that completes a folder of part files, such as `_SUCCESS`."""
     records_at: Text | None = None
@@ -294,7 +295,7 @@ class Source(Scheduled):
     max_rejected_rows: Annotated[RowLimit, parsed_by(RowLimit.parse), AS_TEXT] = RowLimit()
     """A count, or a share such as `"1%"`. A file, or a folder with a marker, that has more is held."""
     max_deleted_share: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """Of the live keys, by one complete delivery."""
+    """The largest share of the live keys that one complete delivery may delete."""
     batch_window: Annotated[Duration, AfterValidator(_at_most_a_day)] = timedelta()
     """How long the app gathers files before it wakes the warehouse, such as `15m`; at most `24h`."""
     expect_every: Duration | None = None
@@ -302,7 +303,7 @@ class Source(Scheduled):
     retain: Duration | None = None
     """Deliveries that are this much older than its newest, such as `90d`, are sealed, and lose their raw rows."""
     fields: Annotated[tuple[SourceField, ...], Field(min_length=1)]
-    """What each record must have."""
+    """The fields that each record must have."""
 
     @property
     def ref(self) -> Ref:
@@ -321,23 +322,25 @@ class Source(Scheduled):
     @model_validator(mode="after")
     def _has_no_sensitive_cursor(self) -> Self:
         cursor = words(self.extract.cursor or "") if self.extract else []
-        if any(each.classification.sensitive and cursor in map(words, each.spellings) for each in self.fields):
+        if any(field.classification.sensitive and cursor in map(words, field.spellings) for field in self.fields):
             raise ValueError("The cursor's values are in the names of its files. Choose one that is not sensitive.")
         return self
 
     @model_validator(mode="after")
     def _suits_a_table(self) -> Self:
-        given = self.model_fields_set.union(*(each.model_fields_set for each in self.fields))
+        if not self.is_fetched:
+            return self
+        given = self.model_fields_set.union(*(field.model_fields_set for field in self.fields))
         given -= set(_ALSO_FOR_EXTRACTIONS if self.extract else ())
         unused = [to_camel(name) for name in _FOR_FILES if name in given]
-        if self.is_fetched and (unused or any(each.level for each in self.fields)):
+        if unused or any(field.level for field in self.fields):
             raise ValueError(f"A table has plain columns, so it has no use for {(unused or ['a list'])[0]}. Remove it.")
         return self
 
     @model_validator(mode="after")
     def _has_all_widths_or_none(self) -> Self:
-        is_fixed = self.format.type == "fixed" or any(each.width for each in self.fields)
-        if is_fixed and (self.format.type not in (None, "fixed") or not all(each.width for each in self.fields)):
+        is_fixed = self.format.type == "fixed" or any(field.width for field in self.fields)
+        if is_fixed and (self.format.type not in (None, "fixed") or not all(field.width for field in self.fields)):
             raise ValueError("For a file of fixed width, give every field a width, and no format.type but fixed.")
         if self.format.line_end == "" and not is_fixed:
             raise ValueError("Only records of fixed width need no lineEnd. Give each field a width, or remove it.")
@@ -351,7 +354,7 @@ class Source(Scheduled):
 
     @property
     def is_fetched(self) -> bool:
-        """Whether DWA gets its rows by itself, on a schedule or on request."""
+        """Return whether DWA gets its rows by itself, on a schedule or on request."""
         return bool(self.table or self.extract)
 
     @property
@@ -360,17 +363,20 @@ class Source(Scheduled):
 
     @property
     def gives_snapshots(self) -> bool:
-        """Whether new deliveries may be complete. A source with a cursor may still have such files from before it."""
+        """Return whether new deliveries may be complete.
+
+        A source with a cursor may still have complete files from before it.
+        """
         return self.snapshot_pattern is not None and not self.has_cursor
 
     @property
     def path_zone(self) -> str:
-        """The zone of the dates in its paths."""
+        """Return the time zone of the dates in its paths."""
         return "UTC" if self.extract else self.time_zone
 
     @cached_property
     def extract_folders(self) -> list[str]:
-        """The folder in which its extractions land, and that of its earlier name."""
+        """Return the folder in which its extractions land, and that of its earlier name."""
         names = ("_".join(words(name)) for name in (self.name, self.renamed_from) if name)
         own = [self.extract.folder] if self.extract and self.extract.folder else dict.fromkeys(names)
         return [f"{EXTRACTS}/{name or 'source'}" for name in own] if self.extract else []
@@ -384,12 +390,12 @@ class Source(Scheduled):
 
     @property
     def is_listed_whole(self) -> bool:
-        """Whether what one of its files means depends on the files beside it."""
+        """Return whether what one of its files means depends on the files beside it."""
         return self.is_delta or self.complete_when is not None
 
     @cached_property
     def snapshot_pattern(self) -> PathPattern | None:
-        """The pattern of the files that are complete snapshots. Those of a Delta table are the commits in its log."""
+        """Return the pattern of the files that are complete snapshots, which for Delta are the commits in its log."""
         return next(iter(self.snapshot_patterns), None)
 
     @cached_property
@@ -399,19 +405,19 @@ class Source(Scheduled):
 
     @cached_property
     def patterns(self) -> list[PathPattern]:
-        """`fullPath` comes first: a file that matches both is a snapshot."""
+        """List the patterns of its files. `fullPath` comes first, as a file that matches both is a snapshot."""
         return [
             *self.snapshot_patterns,
             *([self.path] if self.path and not self.is_delta else self._extracted("changes")),
         ]
 
     def is_snapshot(self, pattern: PathPattern) -> bool:
-        return any(pattern is each for each in self.snapshot_patterns)
+        return any(pattern is other for other in self.snapshot_patterns)
 
     @property
     def undated(self) -> list[bool]:
-        """Whether they are snapshots, for each kind of its deliveries that is dated only by when it came."""
-        kinds = [self.is_snapshot(each) for each in reversed(self.patterns) if not each.is_dated]
+        """Return, for each kind of its deliveries that is dated only by its arrival, whether it is a snapshot."""
+        kinds = [self.is_snapshot(pattern) for pattern in reversed(self.patterns) if not pattern.is_dated]
         return [False] if self.table else kinds
 
     def pattern_of(self, path: str) -> PathPattern | None:
@@ -425,10 +431,10 @@ class Source(Scheduled):
 
     @property
     def prefixes(self) -> set[str]:
-        """What the paths of its files start with, and those of their markers."""
+        """Return what the paths of its files start with, and those of their markers."""
         starts = {pattern.prefix for pattern in self.patterns}
         return {start[: start.rfind("/") + 1] for start in starts} if self.complete_when else starts
 
     def may_have_files_in(self, folder: str) -> bool:
         start = f"{folder}/".lstrip("/")
-        return any(start.startswith(each) or each.startswith(start) for each in self.prefixes)
+        return any(start.startswith(prefix) or prefix.startswith(start) for prefix in self.prefixes)

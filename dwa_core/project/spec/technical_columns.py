@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.types import BOOLEAN, INTEGER, TIMESTAMP, VARCHAR
 
+PREFIX = "dwa_"
+
 PATH = Column("dwa_path", VARCHAR, "The file that the row came from.")
 DELIVERY_TIME = Column("dwa_delivery_time", TIMESTAMP, "The time of the file's delivery (UTC).")
 CONTENT_ID = Column("dwa_content_id", INTEGER, "The file's content, as in dwa.files.")

@@ -1,4 +1,4 @@
-"""`tests/`: files, and what the project is to make of them."""
+"""Declares `tests/`: input files, and what the project is to make of them."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -13,9 +13,9 @@ Rows = tuple[dict[Text, str | None], ...]
 
 class GivenFile(Spec):
     text: str | None = None
-    """Its content."""
+    """The file's content."""
     file: Text | None = None
-    """In place of that: a file or a folder in the project, by its path from the test's own folder."""
+    """A file or a folder in the project, by its path from the test's own folder, in place of `text`."""
     at: datetime | None = None
     """When it landed, which dates a file that has no date in its name."""
 
@@ -36,7 +36,7 @@ Given = Annotated[GivenFile, BeforeValidator(_as_file, json_schema_input_type=Gi
 
 
 class Expectation(Spec):
-    """Any other key is a table, as `core.customer`, with all of its rows."""
+    """Says what a test expects. Any other key is a table, such as `core.customer`, with all of its rows."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Rows] = Field(init=False)
@@ -46,7 +46,7 @@ class Expectation(Spec):
     rejected: Rows | None = None
     """All rejected values, by `path`, `row`, `field`, `value` or `reason`."""
     findings: dict[Text, Decimal] = Field(default_factory=dict)
-    """By the name of a check: what it measures, such as the number of bad rows."""
+    """What each check measures, such as the number of bad rows, by the check's name."""
 
     @property
     def tables(self) -> dict[str, Rows]:
@@ -55,10 +55,11 @@ class Expectation(Spec):
 
 class ProjectTest(Spec):
     name: Text
-    """`dwa test NAME` runs it alone."""
+    """The test's name. `dwa test NAME` runs it alone."""
     description: str = ""
     """What it shows."""
     given: Annotated[dict[Text, Given], Field(min_length=1)]
     """Files, by their paths below the published location."""
     expect: Expectation | None = None
-    """What they give: each table's rows, under a name such as `core.customer`. `dwa test --record NAME` writes it."""
+    """What the files give: each table's rows, under a name such as `core.customer`. `dwa test --record NAME` writes
+    it."""

@@ -1,4 +1,4 @@
-"""Data types, and which of them convert into which without loss."""
+"""Defines the data types, and which of them convert into which without loss."""
 
 import re
 from dataclasses import dataclass
@@ -27,8 +27,13 @@ class Kind(StrEnum):
     CUSTOM = "Custom"
 
 
+_BUILT_IN = [kind.value for kind in Kind if kind is not Kind.CUSTOM]
+
+
 @dataclass(frozen=True)
 class DataType:
+    """Represents one of DWA's built-in types, or a custom one that only the target knows."""
+
     kind: Kind
     precision: int = MAX_PRECISION
     scale: int = 9
@@ -43,21 +48,21 @@ class DataType:
             if not 1 <= precision <= MAX_PRECISION or scale > precision:
                 raise ValueError(f"Write Decimal(p,s) with p from 1 to {MAX_PRECISION} and s at most p.")
             return cls(Kind.DECIMAL, precision, scale)
-        if text.title() in list(Kind):
+        if text.title() in _BUILT_IN:
             return cls(Kind(text.title()))
         if not _CUSTOM.fullmatch(text):
             raise ValueError(
                 "Use Varchar, Integer, Decimal(p,s), Boolean, Time, Date, Timestamp or a type of the "
                 "target. Inside { }, quote a type that has a comma."
             )
-        close = get_close_matches(text.title(), [kind.value for kind in Kind], n=1, cutoff=0.8)
+        close = get_close_matches(text.title(), _BUILT_IN, n=1, cutoff=0.8)
         if close and not _ENGINES_OWN.match(text):
             raise ValueError(f'Did you mean "{close[0]}"?')
         return cls(Kind.CUSTOM, custom=text.upper())
 
     @property
     def guard(self) -> "DataType | None":
-        """Of a custom type that an engine would round values into: the built-in type that they must have."""
+        """Return the built-in type that values must have, if this is a custom type that an engine would round into."""
         if re.fullmatch(r"U?(TINY|SMALL|BIG|BYTE)?INT(EGER|\d+)?|LONG|SHORT", self.custom):
             return DataType(Kind.INTEGER)
         if match := re.fullmatch(r"(?:NUMERIC|NUMBER|DEC) ?\( ?(\d+) ?(?:, ?(\d+) ?)?\)", self.custom):
@@ -69,7 +74,7 @@ class DataType:
         return self.kind in (Kind.DATE, Kind.TIMESTAMP)
 
     def fits(self, other: "DataType") -> bool:
-        """Whether every value of this type is also, exactly, a value of the other."""
+        """Return whether every value of this type is also, exactly, a value of the other."""
         match self.kind, other.kind:
             case Kind.DECIMAL, Kind.DECIMAL:
                 return self.scale <= other.scale and self._whole_digits <= other._whole_digits
@@ -84,7 +89,10 @@ class DataType:
         return self == other
 
     def widens_to(self, other: "DataType") -> bool:
-        """Whether a column can be given the other type in place. Text is no widening: a file may have had 007 for 7."""
+        """Return whether a column can be given the other type in place.
+
+        Text is no widening: a file may have had 007 for 7.
+        """
         return self != other and self.fits(other) and other.kind is not Kind.VARCHAR
 
     @property
@@ -104,4 +112,4 @@ DATE = DataType(Kind.DATE)
 TIME = DataType(Kind.TIME)
 TIMESTAMP = DataType(Kind.TIMESTAMP)
 SHA1 = DataType(Kind.CUSTOM, custom="BINARY(20)")
-"""The type of a hash column that has SHA-1's bytes. Each engine has its own name for it."""
+"""A hash column of this type has SHA-1's bytes. Each engine has its own name for it."""

@@ -1,4 +1,4 @@
-"""`${NAME}`, which reads the environment. Its value may be a secret, so no message repeats it."""
+"""Expands `${NAME}` from the environment. A value may be a secret, so no message repeats it."""
 
 import os
 import re
@@ -15,6 +15,8 @@ _SHORTEST_SECRET = 4
 
 
 class Variables:
+    """Expands the variables in declarations, and remembers their names."""
+
     def __init__(self, expands: bool) -> None:
         self._expands = expands
         self.names: set[str] = set()
@@ -22,8 +24,8 @@ class Variables:
     def declare(self, spec: type[S], values: Any, place: Place, problems: Problems) -> Declared[S] | None:
         found = Problems()
         declared = declare(spec, self._expanded(values, place, found), place, found)
-        for each in found.found:
-            problems.add(Place(each.file, each.line), hidden(each.problem, self.names), each.fix)
+        for problem in found.found:
+            problems.add(Place(problem.file, problem.line), hidden(problem.problem, self.names), problem.fix)
         return declared
 
     def _expanded(self, values: Any, place: Place, problems: Problems) -> Any:
@@ -42,6 +44,7 @@ def names_in(text: str) -> list[str]:
 
 
 def require_set(text: str, place: Place, problems: Problems) -> bool:
+    """Return whether all variables in a text are set, and report those that are not."""
     unset = [name for name in names_in(text) if name not in os.environ]
     for name in unset:
         problems.add(place, f"the environment variable {name} is not set", "Set it, or write the value here.")
@@ -61,7 +64,7 @@ def expanded(text: str) -> str:
 
 
 def hidden(text: str, names: Iterable[str]) -> str:
-    """The text with each of these variables' values turned back into its name."""
+    """Return the text with each of these variables' values turned back into its name."""
     secrets = {os.environ[name]: name for name in names if len(os.environ.get(name, "")) >= _SHORTEST_SECRET}
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, f"${{{secrets[secret]}}}")
