@@ -97,14 +97,14 @@ class _Finder:
             deliveries=deliveries, looked_up=seen, number=next(_NUMBERS), work_prefix=self._dialect.can.work_prefix
         )
         work_table, lookups = self._dialect.d.work_table, self._dialect.macros("lookups")
-        work = [work_table(batch.work("batch"), self._dialect.macros("rows").batch(group.source, deliveries, group))]
+        work = [work_table(batch.work("batch"), self._dialect.macros("batches").batch(group.source, deliveries, group))]
         for number, lookup in enumerate(group.lookups if rule.lookups else ()):
             work.append(work_table(f"{batch.work('lookup')}_{number}", lookups.matches(group, batch, lookup)))
         self._ledger.session.query(self._sql.contents_in(batch.work("batch")), work)
 
     def _relation(self, content_ids: Sequence[int]) -> str:
         rows, rule, batch, contents = (
-            self._dialect.macros("rows"),
+            self._dialect.macros("batches"),
             self._rule,
             self._batch,
             Contents(tuple(content_ids)),

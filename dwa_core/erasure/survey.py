@@ -9,7 +9,7 @@ from dwa_core.erasure.marts import MartErasure
 from dwa_core.erasure.records import find_records, stored_contents, work_name
 from dwa_core.erasure.sealed import SealedCopies
 from dwa_core.erasure.tables import TableChange, changes_of, find_keys
-from dwa_core.generate.searches import Listed, Searches
+from dwa_core.generate.searches import KeyListSql, Searches
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import File
 from dwa_core.ledger.services import Services
@@ -44,7 +44,7 @@ class _Surveyor:
         )
         self._reach = Reach(self._project, [keys], self._deployed.unusable_groups(self._project))
         self._searches = Searches(
-            ledger.dialect, self._reach, {keys: Listed(self._given, [ledger.dialect.literal(secret)])}
+            ledger.dialect, self._reach, {keys: KeyListSql(self._given, [ledger.dialect.literal(secret)])}
         )
         self._found = Survey()
 

@@ -1,1 +1,1 @@
-"""Metadata becomes SQL: one set of templates, and one macro file for what differs in each dialect."""
+"""Turns metadata into SQL, with one set of templates, and macro files for what differs in each dialect."""

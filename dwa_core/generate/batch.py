@@ -1,4 +1,4 @@
-"""What one pass of a mapping group replays."""
+"""Describes what one pass of a mapping group replays."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from dwa_core.project.spec.columns import Column
 
 
 class Contents(NamedTuple):
-    """Some contents of one source, as a query reads them."""
+    """This names some contents of one source, as a query reads them."""
 
     ids: tuple[int, ...]
     origins: tuple[int, ...] = ()
@@ -21,12 +21,15 @@ class Contents(NamedTuple):
     @classmethod
     def joined(cls, parts: "Iterable[Contents]") -> "Contents":
         own = list(parts)
-        ids, origins = (each for part in own for each in part.ids), (each for part in own for each in part.origins)
+        ids, origins = (
+            (content_id for part in own for content_id in part.ids),
+            (origin for part in own for origin in part.origins),
+        )
         return cls(tuple(dict.fromkeys(ids)), tuple(dict.fromkeys(origins)))
 
 
 class Base(NamedTuple):
-    """An earlier snapshot that a group has applied, so that only what differs from it has to be staged."""
+    """A base is an earlier snapshot that a group has applied, so that only what differs from it is staged."""
 
     time: datetime
     is_last: bool
@@ -36,26 +39,26 @@ class Base(NamedTuple):
 
 @dataclass(frozen=True)
 class Replayed:
-    """One delivery in a batch."""
+    """This is one delivery in a batch."""
 
     seq: int
     """Its rank by time, from 1."""
     time: datetime
     is_full: bool
     contents: Contents
-    """Those of its files, in the order of their paths."""
+    """The contents of its files, in the order of their paths."""
     is_owed: bool
     """False for a delivery that is loaded, and is only replayed because an earlier one changed."""
     has_rejections: bool = False
-    """Of a source that is looked up."""
+    """Intake rejected some of its rows. This is only set for a source that is looked up."""
     is_partial: bool = False
     """One of its files is held or waits, so it deletes nothing by absence."""
     paths: Mapping[int, str] = field(default_factory=dict)
-    """By content."""
+    """The path of each content."""
 
 
 class Search(NamedTuple):
-    """How the rows of one list's erased keys are told. All is SQL, over the row `p`."""
+    """A search tells which rows have one list's erased keys. Its parts are SQL over the row `p`."""
 
     number: int
     keys: str
@@ -63,11 +66,11 @@ class Search(NamedTuple):
     text: str
     """The row's key, as it is hashed."""
     token: Column | None
-    """Has the token, in a row whose key is sensitive and erased already."""
+    """The column that has the token, in a row whose key is sensitive and erased already."""
 
 
 class Overlay(NamedTuple):
-    """What is erased in one target's rows. Each column and predicate has the numbers of its searches."""
+    """An overlay says what is erased in one target's rows, with the searches of each column and predicate."""
 
     searches: Sequence[Search] = ()
     cleared: Mapping[str, Sequence[int]] = {}
@@ -77,7 +80,7 @@ class Overlay(NamedTuple):
 
 
 class Carried(NamedTuple):
-    """A satellite that a rebuild replaces, and whose sealed versions it takes along."""
+    """This is a satellite that a rebuild replaces, and whose sealed versions it takes along."""
 
     satellite: Satellite
     columns: Mapping[str, Column]
@@ -86,7 +89,7 @@ class Carried(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
-    """History before `since` stands, and history from then on is worked out again from the deliveries.
+    """A batch is the deliveries from which history is worked out again, from `since` on. Earlier history stands.
 
     The defaults are the general case. Each flag only leaves out work that would find nothing.
     """
@@ -99,7 +102,7 @@ class Batch:
     horizon: datetime | None = None
     """The deliveries before it are sealed, and are replayed from the start. The history before it stands."""
     carried: Mapping[str, Carried] = field(default_factory=dict)
-    """In a rebuild, by the label of each target."""
+    """The satellites that a rebuild replaces, by the label of each target."""
     is_first: bool = False
     """The satellites are empty."""
     is_repair: bool = False
@@ -128,7 +131,7 @@ class Batch:
 
     @property
     def may_be_partial(self) -> bool:
-        return self.deliveries is None or any(each.is_partial for each in self.deliveries)
+        return self.deliveries is None or any(delivery.is_partial for delivery in self.deliveries)
 
     def work(self, name: str) -> str:
         """Return the name of a work table. Beside a base it is another, as the whole batch may follow as a view."""
@@ -137,7 +140,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Effect:
-    """What a batch does to one target, where that is known."""
+    """This counts the keys that a batch adds, changes and deletes in one target. The defaults mean "some"."""
 
     new: int = 1
     changed: int = 1

@@ -1,4 +1,4 @@
-"""The statements that make tables, or bring them from how they were to how they are wanted."""
+"""Generates the statements that make tables, or bring them from how they were to how they are wanted."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -29,7 +29,7 @@ class Ddl:
 
         `made_from` has the stand-ins of those that are replaced.
         """
-        in_order = sorted((each for each in tables if not each.is_folder), key=lambda each: bool(each.query))
+        in_order = sorted((table for table in tables if not table.is_folder), key=lambda table: bool(table.query))
         pairs = [(table, (before or {}).get(table.full_name)) for table in in_order]
 
         def of_all(step: Callable[[Table, Table | None], Iterator[str]]) -> list[str]:
@@ -37,7 +37,7 @@ class Ddl:
 
         is_classified = self._dialect.can.has_tags and any(table.classes for table in in_order)
         tags = [self._d.create_tag(name) for name in ("category", "sensitivity") if is_classified]
-        sequence = [self._d.create_sequence()] if any(each.is_numbers for each in in_order) else []
+        sequence = [self._d.create_sequence()] if any(table.is_numbers for table in in_order) else []
         made = [*of_all(partial(self._structure, made_from or {})), *of_all(self._foreign_keys), *of_all(self._tags)]
         return [
             *of_kind("mask", self._policies(in_order) if is_classified else ()),
@@ -49,17 +49,21 @@ class Ddl:
 
     def drop(self, tables: Iterable[Table]) -> list[Statement]:
         """Return the statements that drop tables. Nothing cascades, so no view of a user's goes unseen."""
-        own = sorted((each for each in tables if not each.is_folder), key=lambda each: not each.query)
-        keys = [self._d.drop_foreign_key(each, key.name) for each in own for key in each.foreign]
+        own = sorted((table for table in tables if not table.is_folder), key=lambda table: not table.query)
+        keys = [self._d.drop_foreign_key(table, key.name) for table in own for key in table.foreign]
         return of_kind("structure", [*keys, *map(self._d.drop, own)])
 
     def unmasking(self, table: Table, replaced: Table) -> list[Statement]:
         """Return the statements that take off the masks which a table may have kept of the one that it replaces."""
-        plain = (each for each in table.columns if self._is_masked(replaced, each) and not self._is_masked(table, each))
-        return of_kind("mask", (self._d.unset_mask(table, each) for each in plain if self._dialect.can.has_tags))
+        plain = (
+            column
+            for column in table.columns
+            if self._is_masked(replaced, column) and not self._is_masked(table, column)
+        )
+        return of_kind("mask", (self._d.unset_mask(table, column) for column in plain if self._dialect.can.has_tags))
 
     def without_key(self, table: Table) -> list[str]:
-        """For DuckDB, which can drop a constraint only by making the table again."""
+        """Return the statements that drop a table's key on DuckDB, which can only do so by making it again."""
         table = self._commented(table)
         comments = [self._d.describe_column(table, column) for column in table.columns if column.description]
         return [self._d.copy_in_place(table), self._d.describe_table(table), *comments]
@@ -86,7 +90,7 @@ class Ddl:
                 yield d.create_index(table, constraint_name("ix", table.name, columns), columns)
 
     def _comments(self, pairs: list[tuple[Table, Table | None]]) -> Iterator[Statement]:
-        """Where each comment copies its table's columns, those that would take too much memory may be put off."""
+        """Yield the column comments. Those that would take too much memory in one commit are marked to follow it."""
         copies = 0
         for table, old in pairs:
             comments = list(self._column_comments(table, old))
@@ -121,7 +125,7 @@ class Ddl:
 
     def _policies(self, tables: list[Table]) -> Iterator[str]:
         types = [column.type for table in tables for column in table.columns if self._is_masked(table, column)]
-        for name, data_type in {self._policy(each): each for each in types}.items():
+        for name, data_type in {self._policy(data_type): data_type for data_type in types}.items():
             yield self._d.create_mask(name, data_type, tables[0].access)
             yield self._d.update_mask(name, data_type, tables[0].access)
 
@@ -139,7 +143,9 @@ class Ddl:
         return of_kind("structure", grants)
 
     def _readable(self, table: Table) -> dict[str, Names | None]:
-        """By role: its columns, or None for all.
+        """Return the columns that each role may read, or None for all.
+
+        Where a column can be neither masked nor left out, nothing is granted.
 
         Where a column can be neither masked nor left out, nothing is granted.
         """
@@ -160,7 +166,7 @@ class Ddl:
         return "mask_" + "_".join(re.findall(r"[a-z0-9]+", self._d.type(data_type).lower()))
 
     def _commented(self, table: Table) -> Table:
-        """An engine without tags carries the classification in its comments."""
+        """Return the table with its classification in its column comments, if the engine has no tags."""
         columns = [
             replace(column, description=f"{column.description} [{'; '.join(map(': '.join, tags.items()))}]".strip())
             if not self._dialect.can.has_tags and (tags := _tags(table, column))
@@ -171,6 +177,7 @@ class Ddl:
 
 
 def _tags(table: Table | None, column: Column) -> dict[str, str]:
+    """Yield the statements that change a table's tags. A view that is made again has lost its own."""
     own = table.classes.get(column.name, Classes()) if table else Classes()
     tags = {"category": ", ".join(own.categories), "sensitivity": "sensitive" * own.is_sensitive}
     return {name: value for name, value in tags.items() if value}

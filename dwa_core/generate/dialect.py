@@ -34,7 +34,10 @@ _PLAINLY_QUOTED = re.compile(r"""(?:[^'"`$\\/]++|/(?!\*)|'[^'\\\n]*+'|"[^"\\\n]*
 
 
 class Dialect:
-    """Templates reach what differs between engines through `d`: the base macros, overlaid by the dialect's."""
+    """A dialect renders the templates for one engine.
+
+    They reach what differs between engines through `d`: the base macros, overlaid by the dialect's.
+    """
 
     def __init__(
         self,
@@ -46,7 +49,11 @@ class Dialect:
         is_for_scripts: bool = False,
         schema_prefix: str = "",
     ) -> None:
-        """`aside` names the tables in the schema `dwa` that stand in for others while those are rebuilt.
+        """Set up the templates for the engine of this name.
+
+        `aside` names the tables in the schema `dwa` that stand in for others while those are rebuilt. Text stands in
+        for the `unknown_types`, so that the tables of a paused object can be made all the same. Sessions add the
+        `schema_prefix` to names. A template needs `prefixed` only to look a schema up in the catalog.
 
         Text stands in for the `unknown_types`, so that the tables of a paused object can be made all the same.
         Sessions add the `schema_prefix` to names. A template needs `prefixed` only to look a schema up in the catalog.
@@ -100,10 +107,12 @@ class Dialect:
         )
         self._environment.tests.update(has=contains, list=lambda value: isinstance(value, list))
         for layer in ("base", *self.can.extends, name):
-            vars(self.d).update(vars(self.macros(f"dialects/{layer}")))
+            for part in (layer, f"{layer}_ddl"):  # A large dialect has its DDL in a second file.
+                if (_TEMPLATES / "dialects" / f"{part}.sql.j2").exists():
+                    vars(self.d).update(vars(self.macros(f"dialects/{part}")))
 
     def macros(self, template: str) -> Any:
-        """A template's macros, each of which gives one statement or a part of one."""
+        """Return a template's macros, each of which gives one statement or a part of one."""
         return self._environment.get_template(f"{template}.sql.j2").module
 
     def table(self, schema: str, name: str) -> str:
@@ -125,7 +134,7 @@ class Dialect:
         return str(self.d.text(str(value)))
 
     def row(self, values: Iterable[object]) -> str:
-        """Values in brackets, for VALUES or IN. An empty list is NULL, which equals nothing."""
+        """Return values in brackets, for VALUES or IN. An empty list is NULL, which equals nothing."""
         return f"({', '.join(map(self.literal, values)) or 'NULL'})"
 
     def _values(self, rows: Iterable[Iterable[object]]) -> str:
@@ -143,21 +152,24 @@ class Dialect:
         return ", ".join(self._qualified(columns, alias))
 
     def _equal(self, columns: list[Column], left: str, right: str, others: list[Column] | None = None) -> str:
-        """For keys, which are never NULL. `others` are the right side's columns, if it names them otherwise."""
+        """Return the condition that joins two keys, which are never NULL. `others` are the right side's columns."""
         pairs = zip(self._qualified(columns, left), self._qualified(others or columns, right), strict=True)
         return " AND ".join(f"{one} = {other}" for one, other in pairs)
 
     def _differ(self, columns: list[Column], left: str, right: str) -> str:
-        sides = self._qualified(columns, left), self._qualified(columns, right), (each.type for each in columns)
+        sides = self._qualified(columns, left), self._qualified(columns, right), (column.type for column in columns)
         return f"({' OR '.join(map(self.d.differs, *sides)) or '1 = 0'})"
 
     def _are(self, columns: Iterable[Column], state: str, joiner: str = "AND", alias: str = "") -> str:
-        """`are('NULL')` holds when all are NULL, and `are('NULL', 'OR')` when any is; never for no columns."""
+        """Return a test of columns: `are('NULL')` holds if all are NULL, `are('NULL', 'OR')` if any is.
+
+        With no columns, it never holds.
+        """
         tests = [f"{name} IS {state}" for name in self._qualified(columns, alias)]
         return f"({f' {joiner} '.join(tests) or '1 = 0'})"
 
     def _sql(self, expression: Expression) -> str:
-        """The user's SQL, over the Published row `p`."""
+        """Return the user's SQL, over the Published row `p`."""
         return f"({''.join(sql for sql, _ in self._pieces(expression))})"
 
     def _formula(self, formula: Formula) -> str:
@@ -186,14 +198,14 @@ def tokens_in(data_type: DataType) -> int:
 
 
 def _contents(deliveries: Iterable[Replayed] | None) -> Contents | None:
-    return None if deliveries is None else Contents.joined(each.contents for each in deliveries)
+    return None if deliveries is None else Contents.joined(delivery.contents for delivery in deliveries)
 
 
 def _never_folded(function: Callable[[Any], str]) -> Callable[[Any, Any], str]:
-    """Jinja works out filters of constants as it compiles, and all dialects share the compiled templates."""
+    """Keep Jinja from running a filter as it compiles, since all dialects share the compiled templates."""
     return pass_context(lambda _, value: function(value))
 
 
 def _indent(sql: str, width: int = 4) -> str:
-    """Jinja's own would also change the line ends in a user's text."""
+    """Indent SQL, unless that might change a user's text that has a line end in it."""
     return re.sub(r"\n(?=[^\n])", "\n" + " " * width, sql) if _PLAINLY_QUOTED.fullmatch(sql) else sql

@@ -1,17 +1,17 @@
-"""The SQL that counts what staged batches would change in one object's core and history."""
+"""Generates the SQL that counts what staged batches would change in one object's core and history."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
 from dwa_core.generate.dialect import Dialect
-from dwa_core.generate.load import Step
+from dwa_core.generate.steps import Step
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.resolved import Entity
 from dwa_core.project.spec.technical_columns import VALIDITY
 
 
 class DifferenceSql:
-    """One group's versions may be overruled by another's, so it is the merged history that is compared."""
+    """This compares an object's merged history, as one group's versions may be overruled by another's."""
 
     def __init__(self, dialect: Dialect, project: Project, entity: Entity) -> None:
         self._dialect, self._sql, self._entity = dialect, dialect.macros("differences"), entity
@@ -32,7 +32,7 @@ class DifferenceSql:
     def count(self) -> tuple[str, Sequence[str]]:
         """Return the query of the counts, and the statements that make its work tables."""
         sql, key, keys = self._sql, self._entity.key, self._work("keys")
-        parts = {keys: sql.all_keys(key, [self._work("touched", each) for each in self._kept.values()])}
+        parts = {keys: sql.all_keys(key, [self._work("touched", kept) for kept in self._kept.values()])}
         old, new = [], []
         for number, satellite in enumerate(self._satellites):
             old.append(self._work("old", number))
@@ -47,8 +47,8 @@ class DifferenceSql:
                 parts[self._work(name)] = merge(columns, key, self._entity.values, self._satellites, tables)
             compared = (self._entity.values, self._work("was"), self._work("will"))
         else:
-            compared = ([each for each in self._satellites[0].columns if each not in key], old[0], new[0])
-        return str(sql.count(key, *compared)), [self._dialect.d.work_table(*each) for each in parts.items()]
+            compared = ([column for column in self._satellites[0].columns if column not in key], old[0], new[0])
+        return str(sql.count(key, *compared)), [self._dialect.d.work_table(*part) for part in parts.items()]
 
     def _work(self, name: str, number: int = 0) -> str:
         return f"{self._prefix}difference_{name}_{self._number}_{number}"

@@ -1,9 +1,9 @@
-"""The query that finds one key's rows in Published, and judges each with the very SQL that loads it."""
+"""Generates the query that finds one key's rows in Published, and judges each with the SQL that loads it."""
 
 from collections.abc import Sequence
 
 from dwa_core.generate.dialect import Dialect
-from dwa_core.generate.load import Step
+from dwa_core.generate.steps import Step
 
 
 def key_rows(dialect: Dialect, step: Step, key: Sequence[str]) -> tuple[str, list[str]]:
@@ -11,8 +11,8 @@ def key_rows(dialect: Dialect, step: Step, key: Sequence[str]) -> tuple[str, lis
 
     It needs none where queries nest, so that a read-only session can run it.
     """
-    rows, why, group, batch = dialect.macros("rows"), dialect.macros("why"), step.group, step.batch
-    parts = {batch.work("batch"): rows.batch(group.source, batch.deliveries, group)}
+    batches, why, group, batch = dialect.macros("batches"), dialect.macros("why"), step.group, step.batch
+    parts = {batch.work("batch"): batches.batch(group.source, batch.deliveries, group)}
     for number, lookup in enumerate(group.lookups):
         parts[f"{batch.work('lookup')}_{number}"] = dialect.macros("lookups").matches(group, batch, lookup)
     for own, own_key in reversed(_with_owners(step, key)):
@@ -20,7 +20,7 @@ def key_rows(dialect: Dialect, step: Step, key: Sequence[str]) -> tuple[str, lis
         parts[own.work("set_aside")] = dialect.macros("duplicates").set_aside(own)
     if dialect.can.nests_queries:
         return str(why.with_parts(parts, why.judged_rows(step))), []
-    return str(why.judged_rows(step)), [dialect.d.work_table(*each) for each in parts.items()]
+    return str(why.judged_rows(step)), [dialect.d.work_table(*part) for part in parts.items()]
 
 
 def _with_owners(step: Step, key: Sequence[str]) -> list[tuple[Step, Sequence[str]]]:
@@ -29,5 +29,5 @@ def _with_owners(step: Step, key: Sequence[str]) -> list[tuple[Step, Sequence[st
     for owner in reversed(step.owners):
         inner, values = found[-1]
         assert inner.target.owner
-        found.append((owner, [values[inner.target.key.index(each)] for each in inner.target.owner.columns]))
+        found.append((owner, [values[inner.target.key.index(column)] for column in inner.target.owner.columns]))
     return found

@@ -1,144 +1,24 @@
-"""The statements of one load, in their order.
+"""Generates the statements of one load, in their order.
 
 Staging fills work tables outside any transaction, and settles every verdict. Writing then changes
 the warehouse from those work tables, in one transaction.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from dwa_core.generate.batch import Audit, Batch, Contents, Effect
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
+from dwa_core.generate.steps import Step
 from dwa_core.generate.tables import Table, Tables
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Level, Steps, deepest, is_within
-from dwa_core.project.resolve.resolved import Entity, Group, Satellite, Target
-from dwa_core.project.spec.columns import Column
-from dwa_core.project.spec.technical_columns import INFERRED, VERSION
+from dwa_core.project.resolve.resolved import Entity, Group
 
 _FEW_NEW_KEYS = 1_000
 _FEW_ROWS = 10_000
 MANY_KEYS = 100_000
-
-
-@dataclass(frozen=True)
-class Step:
-    """One target's part in a load."""
-
-    number: int
-    group: Group
-    target: Target
-    batch: Batch
-    satellite: Satellite
-    owners: tuple["Step", ...] = ()
-    """From the outermost."""
-
-    @property
-    def level(self) -> Level:
-        return self.group.published.levels[self.target.level]
-
-    @property
-    def first_list(self) -> Steps:
-        """The one directly below its owner, on the way to its own."""
-        return self.group.published.down_to(self.target.level)[len(self.owners[-1].level.positions) + 1].steps
-
-    @property
-    def is_deletable(self) -> bool:
-        """Whether `deleteWhen` deletes its rows.
-
-        What is in a deleted record's lists goes only if the record owns it.
-        """
-        level = deepest(self.group.delete_when.fields) if self.group.delete_when else ()
-        return self.target.is_own and not any(
-            is_within(each.level, level) and each.level != self.target.level
-            for each in self.group.staged
-            if is_within(self.target.level, each.level)
-        )
-
-    @property
-    def current_columns(self) -> list[Column]:
-        """All columns of the table that has its current versions."""
-        entity = self.target.entity
-        if not self.satellite.is_core:
-            return [*self.target.columns, *VERSION]
-        return [*entity.columns, *[INFERRED] * (not entity.is_pair), *VERSION]
-
-    @property
-    def is_clean(self) -> bool:
-        return self.number in self.batch.clean
-
-    @property
-    def is_all_new(self) -> bool:
-        """Each row is the first version of its key."""
-        return self.is_clean and self.batch.is_first and self.is_one_instant and not self.owners
-
-    @property
-    def is_copied(self) -> bool:
-        """Its rows go from Published straight into its current table."""
-        return self.is_all_new and self.batch.streams_rows
-
-    @property
-    def is_clean_snapshot(self) -> bool:
-        return self.is_clean and self.is_one_instant and self.has_snapshots and not self.owners
-
-    @property
-    def can_omit(self) -> bool:
-        """Whether a key can end by being left out. One that a timeline leaves out never was."""
-        return (self.has_scopes and not self.group.effective_from) or bool(self.owners)
-
-    @property
-    def is_clipped(self) -> bool:
-        """Whether the group's `since` or `until` may cut what the batch changes."""
-        return bool(self.group.until) or self.group.is_bounded_from(self.batch.since)
-
-    @property
-    def unclipped(self) -> str:
-        """The work table of what the deliveries change, before that is cut."""
-        return self.work("unclipped") if self.is_clipped else self.replayed
-
-    @property
-    def is_joined(self) -> bool:
-        """Whether sealed history stands in place of the replay's. A transaction's only row is never dropped."""
-        is_whole = self.target.pattern == "transaction" and self.target.label not in self.batch.carried
-        return self.batch.horizon is not None and not is_whole
-
-    @property
-    def replayed(self) -> str:
-        """The work table of what the deliveries change, before that is joined to sealed history."""
-        return self.work("replayed" if self.is_joined else "changes")
-
-    @property
-    def written(self) -> "Step":
-        """This step as it changes its satellite."""
-        horizon = self.batch.horizon
-        return replace(self, batch=replace(self.batch, since=horizon)) if horizon and self.is_joined else self
-
-    def work(self, name: str) -> str:
-        own = "new" if name == "changes" and self.is_copied else name
-        return f"{self.batch.work(own)}_{self.number}"
-
-    @property
-    def has_scopes(self) -> bool:
-        """Whether a delivery in the batch can delete a key by leaving it out."""
-        if self.batch.deliveries is None:
-            return self.target.covers(self.group.source.snapshot_pattern is not None)
-        return any(self.target.covers(each.is_full) and not each.is_partial for each in self.batch.deliveries)
-
-    @property
-    def has_snapshots(self) -> bool:
-        return any(
-            self.target.is_complete(each.is_full) and not each.is_partial for each in self.batch.deliveries or ()
-        )
-
-    @property
-    def is_one_instant(self) -> bool:
-        """Then no key has more than one event, and there is nothing to put in order."""
-        has_own_times = (
-            self.group.effective_from or self.group.needs_all_events or self.is_clipped or self.batch.horizon
-        )
-        return self.batch.deliveries is not None and len(self.batch.deliveries) <= 1 and not has_own_times
 
 
 Busy = list[tuple[Step, Effect]]
@@ -151,7 +31,7 @@ class LoadSql:
         self._dialect, self._project, self._group, self._batch = dialect, project, group, batch
         staged: dict[str, Step] = {}
         for number, target in enumerate(group.staged, 1):
-            owners = tuple(staged[each.label] for each in target.owners)
+            owners = tuple(staged[owner.label] for owner in target.owners)
             staged[target.label] = Step(number, group, target, batch, project.satellite_of(target), owners)
         self._staged = list(staged.values())
         self.steps = [step for step in self._staged if step.target.satellite]
@@ -160,10 +40,11 @@ class LoadSql:
         self._streams = batch.streams_rows and (is_plain or not dialect.can.binds_views)
 
     def stage_rows(self) -> list[str]:
-        """Maps each row and gives it its outcome. This runs all of the user's SQL."""
+        """Return the statements that map each row and give it its outcome. They run all of the user's SQL."""
         d, rows = self._dialect.d, self._dialect.macros("rows")
         group, batch = self._group, self._batch
-        statements = [d.work_table(batch.work("batch"), rows.batch(group.source, batch.deliveries, group))]
+        files = self._dialect.macros("batches").batch(group.source, batch.deliveries, group)
+        statements = [d.work_table(batch.work("batch"), files)]
         for number, lookup in enumerate(group.lookups):
             matches = self._dialect.macros("lookups").matches(group, batch, lookup)
             statements.append(d.work_table(f"{batch.work('lookup')}_{number}", matches))
@@ -172,8 +53,8 @@ class LoadSql:
                 statements.append(d.work_table(step.work("keys"), rows.owed_keys(step)))
             keep = d.work_view if self._streams else d.work_table
             statements.append(keep(step.work("rows"), rows.mapped(step)))
-            keys = [step.target.key, *(each.columns for each in step.target.references)]
-            statements += filter(None, (d.refuse_long_keys(step.work("rows"), each) for each in keys))
+            keys = [step.target.key, *(reference.columns for reference in step.target.references)]
+            statements += filter(None, (d.refuse_long_keys(step.work("rows"), key) for key in keys))
             statements.append(d.work_table(step.work("set_aside"), self._dialect.macros("duplicates").set_aside(step)))
         return statements
 
@@ -194,10 +75,11 @@ class LoadSql:
         return str(self._dialect.macros("rejections").keep(self._group, self._rejections(attempt), content_ids))
 
     def _rejections(self, attempt: int) -> str:
-        """Each attempt at staging has its own table, as the next one leaves out the files that this one holds."""
+        """Return the work table of one attempt's rejections. The next attempt leaves out the files that it holds."""
         return f"{self._batch.work('rejections')}_{attempt}"
 
     def stage_changes(self) -> list[str]:
+        """Return the statements that turn the staged rows into each key's changes."""
         d, changes = self._dialect.d, self._dialect.macros("changes")
         statements = []
         for step in self.steps:
@@ -234,21 +116,26 @@ class LoadSql:
 
     def write_satellites(self, audit: Audit) -> list[str]:
         """Return the statements that fill empty satellites. All else is then derived from those."""
-        return [each for step in self.steps for each in self._satellite(step, Effect(changed=0, deleted=0), audit)]
+        return [
+            statement for step in self.steps for statement in self._satellite(step, Effect(changed=0, deleted=0), audit)
+        ]
 
     def write(self, effects: Sequence[Effect], audit: Audit) -> list[str]:
+        """Return the statements that write the staged changes to the satellites and to core."""
         busy, d = self._busy(effects), self._dialect.d
-        satellites = [each for step, effect in busy for each in self._satellite(step, effect, audit)]
+        satellites = [statement for step, effect in busy for statement in self._satellite(step, effect, audit)]
         if self._batch.is_repair:
             derived = derive_again(self._dialect, self._project, self._project.written_by(self._group))
             return list(filter(None, satellites + derived))
         is_growing = self._batch.is_first and any(effect.new > _FEW_NEW_KEYS for _, effect in busy)
         large = [step for step, effect in busy if self._batch.is_first and effect.new > MANY_KEYS]
         filled = [self._dialect.table(*step.satellite.current) for step in large]
-        keyed = [each for step, effect in busy if self._batch.is_first for each in self._keyed_later(step, effect.new)]
+        keyed = [
+            later for step, effect in busy if self._batch.is_first for later in self._keyed_later(step, effect.new)
+        ]
         statements = [
             d.expect_growth() if is_growing else "",
-            *(each for table, _ in keyed for each in Ddl(self._dialect).without_key(table)),
+            *(statement for table, _ in keyed for statement in Ddl(self._dialect).without_key(table)),
             *map(d.set_indexes_aside, filled),
             *satellites,
             *self._core(busy),
@@ -273,7 +160,7 @@ class LoadSql:
                 yield core.insert(entity, steps, satellites, updates)
         grown = [step for step, effect in busy if effect.new > _FEW_ROWS]
         for table in sorted(
-            {each for own in grown for each in (own.satellite.current, ("core", own.target.entity.table))}
+            {place for own in grown for place in (own.satellite.current, ("core", own.target.entity.table))}
         ):
             yield self._dialect.d.analyze(self._dialect.table(*table))
         # Only now, as one of the group's own objects may be the parent that another refers to.
@@ -305,7 +192,7 @@ class LoadSql:
 
     def _satellite(self, step: Step, effect: Effect, audit: Audit) -> Iterator[str]:
         ensemble, rewinds, step = self._dialect.macros("ensemble"), self._batch.rewinds, step.written
-        yield from (ensemble.number(step, *each) for each in self._project.numbered_by(step.target))
+        yield from (ensemble.number(step, *numbered) for numbered in self._project.numbered_by(step.target))
         if rewinds:
             yield from (
                 ensemble.drop_later_versions(step),
@@ -334,7 +221,7 @@ class LoadSql:
         if fits and not (new_keys > MANY_KEYS and step.satellite.is_core):
             return []
         tables = Tables(self._project, self._dialect).of_entity(step.target.entity)
-        return [(each, fits) for each in tables if each.unique]
+        return [(table, fits) for table in tables if table.unique]
 
     def _inferred(self, entity: Entity, steps: list[Step], loses_keys: bool) -> Iterator[str]:
         core, entities = self._dialect.macros("core"), self._project.entities
@@ -355,12 +242,12 @@ def derive_again(dialect: Dialect, project: Project, names: Sequence[str], *, ke
             statements += [core.remove(entity, []), core.insert(entity, [], satellites)]
         elif not entity.is_pair:
             statements.append(core.drop_unreferenced(entity, [], project.entities))
-    references = [each for entity in entities for each in project.references_to(entity)]
-    statements += [core.infer_parents(each, project.entities) for each in references]
+    references = [reference for entity in entities for reference in project.references_to(entity)]
+    statements += [core.infer_parents(reference, project.entities) for reference in references]
     for entity in entities:
         # An inferred row has parents of its own, if they are in its key.
         within = [*filter(entity.is_in_key, entity.references), *project.ancestry(entity)] if not entity.is_pair else []
-        statements += [core.infer_parents(each, project.entities, of_inferred=True) for each in within]
+        statements += [core.infer_parents(reference, project.entities, of_inferred=True) for reference in within]
     return statements
 
 

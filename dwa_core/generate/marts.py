@@ -1,4 +1,4 @@
-"""The statements of one refresh of a mart, in their order."""
+"""Generates the statements of one refresh of a mart, in their order."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,6 +14,8 @@ _NEVER = 2**62
 
 @dataclass(frozen=True)
 class Refresh:
+    """This says how much of a mart one refresh works out again."""
+
     audit_id: str
     at: datetime
     is_whole: bool
@@ -24,9 +26,9 @@ class Refresh:
     """By the name of each log that has new keys: the stamp after which they start."""
     has_kept_versions: bool = False
     last_day: date | None = None
-    """Of a snapshot: the day of its object's newest delivery."""
+    """For a snapshot mart, the day of its object's newest delivery."""
     filled_through: date | None = None
-    """Of a snapshot: the last day that it has rows of."""
+    """For a snapshot mart, the last day that it has rows of."""
     work_prefix: str = ""
     """What the engine wants before the name of a work table."""
 
@@ -53,7 +55,10 @@ class MartSql:
     def stage(self) -> Iterator[str]:
         mart, refresh, dimensions = self._mart, self._refresh, self._dimensions
         if mart.surrogate:
-            uses = [(self._reading(each.fact, each.stand_ins), each.role) for each in self._project.searched_by(mart)]
+            uses = [
+                (self._reading(search.fact, search.stand_ins), search.role)
+                for search in self._project.searched_by(mart)
+            ]
             yield self._kept("wanted", dimensions.wanted(mart, uses))
         if mart.is_snapshot:
             yield self._kept("periods", self._dialect.macros("periods").periods(mart, refresh))
@@ -66,7 +71,7 @@ class MartSql:
             for name in ("states", "versions", "moved"):
                 yield self._kept(name, getattr(dimensions, name)(mart, refresh))
         # Rows that read the mart itself are kept before it is changed.
-        is_read_once = refresh.is_whole and not any(each.mode == "Target" for each in mart.technical)
+        is_read_once = refresh.is_whole and not any(column.mode == "Target" for column in mart.technical)
         keep = self._d.work_view if is_read_once else self._d.work_table
         yield keep(refresh.work("rows"), self._marts.rows(mart, refresh))
         if not refresh.is_whole and not refresh.is_narrow:
@@ -109,7 +114,7 @@ class MartSql:
                 yield reaching(
                     mart, hop.child or hop, hop.columns or hop.entity.key, log, hop.entity.key, seen.get(log, _NEVER)
                 )
-        for role in (each for each in mart.roles if each.hop and each.dimension.moved in seen):
+        for role in (role for role in mart.roles if role.hop and role.dimension.moved in seen):
             log = role.dimension.moved
             yield reaching(mart, role.hop, role.by, log, role.dimension.key_columns, seen[log], bool(role.as_of))
         if mart.surrogate:
@@ -121,7 +126,7 @@ class MartSql:
             return fact
         from dwa_core.project.resolve.stand_ins import with_stand_ins
 
-        tables = {f"mart.{each.table.lower()}": each for each in stand_ins}
+        tables = {f"mart.{other.table.lower()}": other for other in stand_ins}
         query, _ = with_stand_ins(
             fact.query,
             self._project.settings.target.sql_dialect,

@@ -1,4 +1,4 @@
-"""The SQL that finds erased keys in rows, and what a load makes of the rows that it finds."""
+"""Generates the SQL that finds erased keys in rows, and what a load makes of the rows that it finds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,21 +13,21 @@ from dwa_core.project.spec.types import Kind
 
 
 @dataclass(frozen=True)
-class Listed:
-    """Where the engine finds the keys of one list. Both are SQL."""
+class KeyListSql:
+    """This is the SQL for where the engine finds one list's erased keys, and their secrets."""
 
     keys: str
     secrets: Sequence[str]
 
 
 class Searches:
-    def __init__(self, dialect: Dialect, reach: Reach, lists: Mapping[KeyList, Listed]) -> None:
+    def __init__(self, dialect: Dialect, reach: Reach, lists: Mapping[KeyList, KeyListSql]) -> None:
         self.dialect, self.reach, self.lists = dialect, reach, lists
-        self._sql, self._rows = dialect.macros("erased_keys"), dialect.macros("rows")
+        self._sql, self._mappings = dialect.macros("erased_keys"), dialect.macros("mappings")
 
     def in_columns(self, holder: Holder, columns: Sequence[Column], number: int = 1) -> Search:
         """Return the search of a table that has a holder's keys in these columns."""
-        parts = [(f"p.{self.dialect.quote(each.name)}", each.type) for each in columns]
+        parts = [(f"p.{self.dialect.quote(column.name)}", column.type) for column in columns]
         listed, token = self.lists[holder.keys], columns[holder.tokens[0]] if holder.tokens else None
         return Search(number, listed.keys, listed.secrets, self._sql.text_of(parts), token)
 
@@ -35,9 +35,9 @@ class Searches:
         """Return the search of a source's records. Its calculations run only where the condition holds."""
         needed, parts = f"p.dwa_token_{number} IS NULL AND {condition}", []
         for value, column in zip(rule.key, rule.holder.columns, strict=True):
-            part = self._rows.value_of(value, column.type, needed)
+            part = self._mappings.value_of(value, column.type, needed)
             parts.append((self.dialect.d.trim(part) if column.type.kind is Kind.VARCHAR else part, column.type))
-        tokens = [Column(each.stored.name, each.column.type) for each in rule.token_fields]
+        tokens = [Column(field.stored.name, field.column.type) for field in rule.token_fields]
         listed = self.lists[rule.holder.keys]
         return Search(number, listed.keys, listed.secrets, self._sql.text_of(parts), next(iter(tokens), None))
 
@@ -47,15 +47,18 @@ class Searches:
         if not (group and target):
             return str(self._sql.shield([], []))
         conditions, deletions = (
-            [(each, [own.stored for own in each.fields if self.reach.changing(group, own)]) for each in predicates]
+            [
+                (predicate, [own.stored for own in predicate.fields if self.reach.changing(group, own)])
+                for predicate in predicates
+            ]
             for predicates in (conditions_of(group, target), _deletions(group, target))
         )
         return str(self._sql.shield(conditions, deletions))
 
     def overlays(self, group: Group) -> dict[str, Overlay]:
         """Return what is erased in each target's rows, by its label."""
-        found = {each.label: self._overlay(group, each) for each in group.staged}
-        return {label: each for label, each in found.items() if each.searches}
+        found = {target.label: self._overlay(group, target) for target in group.staged}
+        return {label: overlay for label, overlay in found.items() if overlay.searches}
 
     def _overlay(self, group: Group, target: Target) -> Overlay:
         numbers: dict[Rule, int] = {}
@@ -65,12 +68,16 @@ class Searches:
             found.setdefault(name, []).append(numbers.setdefault(rule, len(numbers) + 1))
 
         for rule in self.reach.rules_of(target):
-            for column in (each for each in self.reach.cleared_by(rule.holder) if each.name in target.mapped):
+            for column in (
+                cleared_column
+                for cleared_column in self.reach.cleared_by(rule.holder)
+                if cleared_column.name in target.mapped
+            ):
                 add(cleared, column.name, rule)
             for place in rule.holder.tokens:
                 add(tokens, rule.holder.columns[place].name, rule)
         for predicate in (*conditions_of(group, target), *_deletions(group, target)):
-            for rule in dict.fromkeys(own for each in predicate.fields for own in self.reach.changing(group, each)):
+            for rule in dict.fromkeys(own for field in predicate.fields for own in self.reach.changing(group, field)):
                 is_at_hand = rule.source == group.source.name and (rule.group is group or not rule.lookups)
                 if is_at_hand and is_within(target.level, rule.level):
                     add(blinded, str(predicate), rule)
@@ -79,4 +86,4 @@ class Searches:
 
 
 def _deletions(group: Group, target: Target) -> list[Expression]:
-    return [each for each in (group.truncate_when, group.delete_when) if each and target.sees(each)]
+    return [predicate for predicate in (group.truncate_when, group.delete_when) if predicate and target.sees(predicate)]

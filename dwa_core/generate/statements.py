@@ -1,4 +1,4 @@
-"""Statements that say what kind they are, so that no one has to tell that from their text."""
+"""Marks each statement with its kind, so that no adapter has to tell that from its text."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -19,7 +19,7 @@ Statements = Iterable[str | Statement]
 
 def of_kind(kind: Kind, statements: Iterable[str]) -> list[Statement]:
     """Mark statements with their kind, and leave out those that a dialect does without."""
-    return [Statement(each.strip(), kind) for each in statements if each.strip()]
+    return [Statement(sql.strip(), kind) for sql in statements if sql.strip()]
 
 
 def as_statement(statement: str | Statement) -> Statement:

@@ -1,4 +1,4 @@
-"""The tables and views that a project gives, with their keys and classifications."""
+"""Describes the tables and views that a project gives, with their keys and classifications."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,6 @@ from dwa_core.project.spec.source import typed_name
 from dwa_core.project.spec.technical_columns import (
     AUDIT,
     CHANGE_LOG,
-    HUB_KEY,
     INFERRED,
     MEMBER_KEY,
     MEMBER_START,
@@ -44,22 +43,22 @@ Names = tuple[str, ...]
 class ForeignKey:
     columns: Names
     parent: str
-    """In the same schema."""
+    """The table that it refers to, in the same schema."""
     parent_columns: Names
     name: str = field(compare=False)
-    """It outlasts a rename."""
+    """The constraint's name, which outlasts a rename."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """This is stored with each deployed definition, so a change here is a change of the warehouse's format."""
+    """This describes a table or a view. It is stored with each definition, so it is part of the warehouse's format."""
 
     schema: str
     name: str
     description: str
     columns: tuple[Column, ...]
     query: str | None = None
-    """Makes it a view."""
+    """Its query, if it is a view."""
     primary: Names = ()
     unique: Names = ()
     foreign: tuple[ForeignKey, ...] = ()
@@ -72,7 +71,7 @@ class Table:
     owner: Ref | None = None
     """The source, object or mart whose columns it has."""
     compares_sensitive_keys: bool = False
-    """Of a view. Masks apply before its joins and groups do, so it would give wrong rows to those who see masks."""
+    """It is a view that joins or groups by a masked key, so it would give wrong rows to those who see masks."""
     is_folder: bool = False
     """Its rows are files, which the engine's adapter keeps."""
 
@@ -82,12 +81,12 @@ class Table:
 
     @property
     def is_numbers(self) -> bool:
-        """Whether it has an object's keys with their numbers, which a rebuild keeps."""
+        """Return whether it has an object's keys with their numbers, which a rebuild keeps."""
         return self.role == ("numbers",)
 
 
 class StoredLevel(NamedTuple):
-    """What a dialect needs to know to read a level's stored rows, taken from their table."""
+    """This is what a dialect needs to know to read a level's stored rows, taken from their table."""
 
     stored: str
     layout: dict[str, Column]
@@ -96,15 +95,17 @@ class StoredLevel(NamedTuple):
 
     @classmethod
     def of(cls, table: Table) -> "StoredLevel":
-        columns = (each for each in table.columns if each not in ORIGIN)
-        layout = {each.name if each.name.startswith("dwa_") else typed_name(each.identity): each for each in columns}
+        columns = (column for column in table.columns if column not in ORIGIN)
+        layout = {
+            column.name if column.name.startswith("dwa_") else typed_name(column.identity): column for column in columns
+        }
         return cls(table.name, layout, len(table.primary) > len(ORIGIN))
 
 
 def published_query(dialect: Dialect, view: Table, stored: Table) -> str:
     """Return the query of a source's view, which follows from the two tables alone."""
-    by_identity = {each.identity: each for each in stored.columns if each.identity}
-    columns = [(each, by_identity.get(each.identity)) for each in view.columns]
+    by_identity = {column.identity: column for column in stored.columns if column.identity}
+    columns = [(column, by_identity.get(column.identity)) for column in view.columns]
     return str(dialect.macros("published").view(view.owner, StoredLevel.of(stored), columns))
 
 
@@ -118,27 +119,27 @@ class Tables:
         return self._with_masked_views(own)
 
     def _with_masked_views(self, tables: list[Table]) -> list[Table]:
-        """Where a sensitive column is withheld from readers, `SELECT *` fails. So they get a view that masks it."""
+        """Add a masked view of each table whose sensitive columns are withheld, as `SELECT *` fails on those."""
         views = [
             Table(
-                each.schema,
-                masked_name(each.name),
-                f"{each.full_name}, with its sensitive columns masked.",
-                each.columns,
+                table.schema,
+                masked_name(table.name),
+                f"{table.full_name}, with its sensitive columns masked.",
+                table.columns,
                 A_VIEW,
                 access=self._access,
-                role=("masked", *each.role),
-                owner=each.owner,
+                role=("masked", *table.role),
+                owner=table.owner,
             )
-            for each in (tables if self._access.readers and self._dialect.can.grants_columns else ())
-            if each.role[0] in ("published", "core", "history", "mart")
+            for table in (tables if self._access.readers and self._dialect.can.grants_columns else ())
+            if table.role[0] in ("published", "core", "history", "mart")
             and not self._dialect.can.has_sound_masks
-            and any(own.is_sensitive for own in each.classes.values())
+            and any(own.is_sensitive for own in table.classes.values())
         ]
         return tables + views
 
     def _of_level(self, published: Published, level: Level) -> list[Table]:
-        classes, columns = [Classes.of([each]) for each in level.fields], [each.column for each in level.fields]
+        classes, columns = [Classes.of([field]) for field in level.fields], [field.column for field in level.fields]
         owner = published.source.ref
         name = (
             f"{level.label} in the source {published.source.name}"
@@ -161,7 +162,7 @@ class Tables:
             f"The rows of every file of {name}: those of held and replaced files, and rejected ones, too.",
             (*level.layout.values(), *ORIGIN),
             primary=names_of([*ORIGIN, *level.positions]),
-            classes=_classified([each.stored for each in level.fields], classes),
+            classes=_classified([field.stored for field in level.fields], classes),
             access=self._access,
             role=("stored", owner.column(level.label)),
             owner=owner,
@@ -170,16 +171,16 @@ class Tables:
         return [stored, replace(view, query=published_query(self._dialect, view, stored))]
 
     def of_entity(self, entity: Entity) -> list[Table]:
-        classes = {name: each for name, each in self._catalog.classes_of(entity).items() if each}
+        classes = {name: classified for name, classified in self._catalog.classes_of(entity).items() if classified}
         foreign = tuple(
             ForeignKey(
-                names_of(each.columns),
+                names_of(reference.columns),
                 parent.table,
                 names_of(parent.key),
-                constraint_name("fk", entity.table, names_of(each.columns)),
+                constraint_name("fk", entity.table, names_of(reference.columns)),
             )
-            for each in entity.references
-            if (parent := self._project.entities[each.parent])
+            for reference in entity.references
+            if (parent := self._project.entities[reference.parent])
         )
         has_constraints, key = self._project.settings.constraints, names_of(entity.key)
         core = Table(
@@ -189,7 +190,11 @@ class Tables:
             (*entity.columns, *[INFERRED] * (not entity.is_pair), *VERSION),
             unique=key if has_constraints else (),
             foreign=foreign if has_constraints else (),
-            indexes=(key, *(each.columns for each in foreign), *([] if entity.is_pair else [(INFERRED.name,)])),
+            indexes=(
+                key,
+                *(reference_key.columns for reference_key in foreign),
+                *([] if entity.is_pair else [(INFERRED.name,)]),
+            ),
             classes=classes,
             access=self._access,
             role=("core",),
@@ -208,30 +213,34 @@ class Tables:
             compares_sensitive_keys=len(self._project.targets_of(entity)) > 1
             and any(classes.get(name, Classes()).is_sensitive for name in key),
         )
-        hub = [self._hub_or_link(entity.hub, entity, ("hub",))]
-        hub += [
-            self._hub_or_link(each.link, entity, ("link", Ref("object", each.parent), each.role or ""))
-            for each in entity.references
-            if each.link
-        ]
-        numbers = [
-            replace(
-                hub[0],
-                name=each.table,
-                description=f"Each key that {entity.name} has ever had, with its number.",
-                columns=hub[0].columns[: -len(AUDIT)],
-                query=None,
-                primary=(HUB_KEY,),
-                indexes=(key,),
-                role=("numbers",),
-            )
-            for each in entity.hub.numbers
-            if not entity.is_pair
-        ]
-        tables = [*hub, *numbers, core, history]
+        tables = [*self._hub_and_links(entity), core, history]
         if entity.name in self._project.readers:
             tables.append(self._log(self._project.change_log(entity), entity.ref, entity.key, classes))
         return self._with_masked_views(tables)
+
+    def _hub_and_links(self, entity: Entity) -> list[Table]:
+        """Return an object's hub, the links of its references, and the table that numbers its keys if it has one."""
+        hub = self._hub_or_link(entity.hub, entity, ("hub",))
+        links = [
+            self._hub_or_link(reference.link, entity, ("link", Ref("object", reference.parent), reference.role or ""))
+            for reference in entity.references
+            if reference.link
+        ]
+        numbers = [
+            replace(
+                hub,
+                name=numbered.table,
+                description=f"Each key that {entity.name} has ever had, with its number.",
+                columns=hub.columns[: -len(AUDIT)],
+                query=None,
+                primary=("dwa_key",),
+                indexes=(names_of(entity.key),),
+                role=("numbers",),
+            )
+            for numbered in entity.hub.numbers
+            if not entity.is_pair
+        ]
+        return [hub, *links, *numbers]
 
     def of_mart(self, mart: Mart) -> list[Table]:
         key, own = names_of(mart.key_columns), mart.spec.description or f"The {mart.spec.kind} {mart.name}."
@@ -268,7 +277,10 @@ class Tables:
         return self._with_masked_views([table, members, moved, *[kept] * mart.may_keep_versions])
 
     def _to_dimensions(self, fact: Mart) -> Iterator[ForeignKey]:
-        """A dimension commits before its facts. An enforced key would keep it from dropping a version."""
+        """Yield a fact's foreign keys, unless the engine would enforce them.
+
+        A dimension commits before its facts, so an enforced key would keep it from dropping a version.
+        """
         for role in fact.roles if self._project.settings.constraints and not self._dialect.can.enforces_keys else ():
             own, dimension = (role.column.name,), role.dimension
             yield ForeignKey(own, dimension.table, names_of(dimension.identity), constraint_name("fk", fact.table, own))
@@ -281,7 +293,7 @@ class Tables:
             (*key, *CHANGE_LOG),
             role=("log",),
             owner=owner,
-            classes={each: classes[each] for each in names_of(key) if each in classes},
+            classes={column: classes[column] for column in names_of(key) if column in classes},
             access=replace(self._access, readers=()),
         )
 
@@ -303,7 +315,9 @@ class Tables:
 
     def _hub_or_link(self, register: HubOrLink, entity: Entity, role: Atoms) -> Table:
         view = self._view(entity, register, register.table, register.description, register.columns, role)
-        return replace(view, compares_sensitive_keys=any(each.is_sensitive for each in view.classes.values()))
+        return replace(
+            view, compares_sensitive_keys=any(classified.is_sensitive for classified in view.classes.values())
+        )
 
     def _view(
         self, entity: Entity, register: HubOrLink, name: str, description: str, columns: Sequence[Column], role: Atoms
@@ -319,7 +333,7 @@ class Tables:
             description,
             (*hashes, *columns, *AUDIT),
             A_VIEW,
-            classes={each.name: known[each.name] for each in (*hashes, *columns) if known.get(each.name)},
+            classes={column.name: known[column.name] for column in (*hashes, *columns) if known.get(column.name)},
             access=self._access,
             role=role,
             owner=entity.ref,
@@ -328,7 +342,7 @@ class Tables:
 
 def version_tables(satellite: Table, key: Names, current: str, past: str) -> tuple[Table, Table]:
     """Return the tables, with these names, of a satellite's current and past versions. Readers use the view."""
-    columns, ends = tuple(each for each in satellite.columns if each.identity), VALID_TO
+    columns, ends = tuple(column for column in satellite.columns if column.identity), VALID_TO
 
     def table(kind: str, name: str, own: tuple[Column, ...], indexes: tuple[Names, ...]) -> Table:
         return Table(
@@ -337,7 +351,7 @@ def version_tables(satellite: Table, key: Names, current: str, past: str) -> tup
             f"The {kind} versions in one satellite of {satellite.owner.name if satellite.owner else ''}.",
             own,
             indexes=indexes,
-            classes={each: satellite.classes[each] for each in names_of(columns) if each in satellite.classes},
+            classes={column: satellite.classes[column] for column in names_of(columns) if column in satellite.classes},
             access=replace(satellite.access, readers=()),
             role=(kind, *satellite.role[1:]),
             owner=satellite.owner,

@@ -1,4 +1,4 @@
-"""What the T-SQL dialect has to work out from the text of SQL. Its templates know this module as `tsql`."""
+"""Works out what T-SQL needs to know from the text of SQL. The templates know this module as `tsql`."""
 
 import re
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def split_with(query: str) -> tuple[str, str]:
 
 @lru_cache(maxsize=4096)
 def is_predicate(sql: str) -> bool:
-    """Whether an expression is a predicate, and so no value."""
+    """Return whether an expression is a predicate, which T-SQL does not take as a value."""
     from sqlglot import exp
 
     tree = _parsed(sql)
@@ -68,7 +68,7 @@ def as_subquery(query: str) -> str:
     if not isinstance(tree := _parsed(query), exp.Query):
         return query
     tokens = _outermost(sqlglot.tokenize(query, read="tsql"))
-    kinds = [each.token_type.name for each in tokens]
+    kinds = [token.token_type.name for token in tokens]
     if "SELECT" not in kinds:
         return query
     main = tokens[kinds.index("SELECT") :]
@@ -91,27 +91,31 @@ class _Definition(NamedTuple):
 
 
 class _Inliner:
-    """Puts each common table expression where it is read, as the server itself would."""
+    """This puts each common table expression where it is read, as the server itself would."""
 
     def __init__(self, query: str, tree: "exp.Query", clause: "list[Token]") -> None:
         from sqlglot import exp
 
         self._query, self._definitions = query, list[_Definition]()
-        commas = [number for number, each in enumerate(clause) if each.token_type.name == "COMMA"]
+        commas = [number for number, token in enumerate(clause) if token.token_type.name == "COMMA"]
         for before, after in pairwise([0, *commas, len(clause)]):
             *head, _, opening, closing = clause[before + 1 : after]
             written = query[head[0].start : head[-1].end + 1]
             self._definitions.append(
                 _Definition(head[0].text.lower(), written, len(head) > 1, opening.end + 1, closing.start)
             )
-        tables = (each for each in tree.find_all(exp.Table) if not each.db and "start" in each.this.meta)
+        tables = (table for table in tree.find_all(exp.Table) if not table.db and "start" in table.this.meta)
         self._reads = sorted(
-            (each.this.meta["start"], each.this.meta["end"] + 1, each.name.lower(), bool(each.alias)) for each in tables
+            (table.this.meta["start"], table.this.meta["end"] + 1, table.name.lower(), bool(table.alias))
+            for table in tables
         )
 
     def text(self, start: int, end: int) -> str:
         """Return a part of the query. One that reads itself is left for the server to refuse."""
-        earlier, pieces = {each.name: each for each in self._definitions if each.end <= start}, []
+        earlier, pieces = (
+            {definition.name: definition for definition in self._definitions if definition.end <= start},
+            [],
+        )
         for first, last, name, has_alias in self._reads:
             if start <= first < end and (own := earlier.get(name)):
                 rows = f"({self.text(own.start, own.end)})"

@@ -1,4 +1,4 @@
-"""A time zone's offsets through history, for an engine that knows only Windows' zones.
+"""Lists a time zone's offsets through history, for an engine that knows only Windows' zones.
 
 Those have few rules from before 2007, and each stands for several of IANA's, so they would give other instants.
 """
@@ -20,7 +20,7 @@ class Change(NamedTuple):
 
     @property
     def local(self) -> datetime:
-        """By this time, an hour that repeats has its later offset, and one that is skipped has the earlier."""
+        """Return the local time of the change. A repeated hour then has its later offset, a skipped one the earlier."""
         return self.utc + timedelta(seconds=self.seconds)
 
 
@@ -29,7 +29,7 @@ class ZoneOffsets(NamedTuple):
     changes: tuple[Change, ...]
     """The newest first."""
     windows_name: str | None
-    """Of a zone that goes on changing after the last of those: the one that has its present rules."""
+    """The Windows zone that has its present rules, if it goes on changing after the last of those."""
 
 
 @cache
@@ -43,7 +43,7 @@ def offsets_of(name: str) -> ZoneOffsets:
 
     def change_after(start: datetime, before: int) -> Change:
         seconds = range(int(_STEP.total_seconds()) + 1)
-        found = bisect_left(seconds, True, key=lambda each: offset(start + timedelta(seconds=each)) != before)
+        found = bisect_left(seconds, True, key=lambda second: offset(start + timedelta(seconds=second)) != before)
         return Change(at := start + timedelta(seconds=found), offset(at))
 
     changes, day, current = list[Change](), _FIRST, offset(_FIRST)

@@ -7,7 +7,7 @@ from decimal import Decimal
 from hashlib import md5
 
 from dwa_core.generate.batch import Overlay
-from dwa_core.generate.searches import Listed, Searches
+from dwa_core.generate.searches import KeyListSql, Searches
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.load_facts import KEY_FACT, column_refs
 from dwa_core.ledger.records import Definition, ErasedKey, Erasure, ErasureSecret
@@ -41,7 +41,7 @@ class Erasures:
         """`without` names the groups whose SQL cannot be run."""
         sql, usable = ledger.dialect.macros("erased_keys"), with_their_key(ledger, project, self.secret_ids)
         lists = {
-            keys: Listed(sql.listed(keys), list(map(sql.secret, own)))
+            keys: KeyListSql(sql.listed(keys), list(map(sql.secret, own)))
             for keys, own in self.secret_ids.items()
             if keys.object in usable
         }

@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Literal
 
 from dwa_core.generate.batch import Audit, Batch, Effect
-from dwa_core.generate.load import Step, earliest_effective_time
+from dwa_core.generate.load import earliest_effective_time
+from dwa_core.generate.steps import Step
 from dwa_core.generate.tables import Tables
 from dwa_core.ledger.clock import new_run_id, now
 from dwa_core.ledger.contents import as_read, first_choices, packed

@@ -9,7 +9,8 @@ from itertools import count
 from typing import TypeVar
 
 from dwa_core.generate.batch import Batch, Effect
-from dwa_core.generate.load import LoadSql, Step
+from dwa_core.generate.load import LoadSql
+from dwa_core.generate.steps import Step
 from dwa_core.ledger.contents import Content
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import File

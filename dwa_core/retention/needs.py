@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from dwa_core.generate.batch import Batch
-from dwa_core.generate.load import LoadSql, Step
+from dwa_core.generate.load import LoadSql
+from dwa_core.generate.steps import Step
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.owed import Sights, looked_up
 from dwa_core.ledger.records import Delivery, Slot
