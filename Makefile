@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n auto --dist worksteal
 FOR_TESTS := .venv/.tests .tools/azurite/.installed .tools/.programs
+# Each process would otherwise compile DWA and the tests anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-emulators test-all test-host test-dbt test-live faults soak lint docs zip bench
 
@@ -20,8 +22,9 @@ test-all: $(FOR_TESTS)
 	DWA_TEST_ALL=1 DWA_TEST_SEEDS=10 $(PYTEST) $(ARGS)
 
 # The app in Microsoft's Python worker, as Flex Consumption has it: with a small disk and a read-only folder.
+# Its files are too large to be kept in memory.
 test-host: $(FOR_TESTS) .tools/worker/.installed
-	$(BIN)/pytest tests/in_the_worker.py $(ARGS)
+	TMPDIR=$${TMPDIR:-/tmp} $(BIN)/pytest tests/in_the_worker.py $(ARGS)
 
 # Real dbt builds a model on what `dwa export dbt` writes.
 test-dbt: $(FOR_TESTS) .tools/dbt/.installed
@@ -29,7 +32,7 @@ test-dbt: $(FOR_TESTS) .tools/dbt/.installed
 
 # A failure after every single call, ten times the fuzzing, and a disk that really fills up.
 faults: $(FOR_TESTS)
-	DWA_TEST_ALL=1 DWA_TEST_SEEDS=100 $(BIN)/pytest -n auto tests/runtime/test_faults.py tests/deploy/test_migration.py tests/product/test_fuzz.py tests/full_disk.py
+	DWA_TEST_ALL=1 DWA_TEST_SEEDS=100 $(PYTEST) tests/runtime/test_faults.py tests/deploy/test_migration.py tests/product/test_fuzz.py tests/full_disk.py $(ARGS)
 
 soak: $(FOR_TESTS)
 	$(BIN)/python -m tests.soak $(ARGS)
@@ -62,7 +65,8 @@ bench: $(FOR_TESTS)
 	$(BIN)/python -m benchmarks.queues
 
 .venv/.runs: requirements.txt pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(call apt,python3-venv)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c requirements.txt -e .
 	touch $@
 

@@ -1,3 +1,3 @@
 """Data warehouse automation: files in, a historised warehouse out, in any order."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

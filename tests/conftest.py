@@ -1,18 +1,16 @@
-import gc
 import os
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from zlib import crc32
 
 import pytest
 
-from tests import servers
+from tests import servers, tuning
 from tests.engines import Engines
 from tests.harness import ALL_ENGINES, Site
 
-# As the command does: searching for cycles would be a tenth of the time.
-gc.set_threshold(500_000)
+tuning.tune_process()
 # Before any cloud SDK is imported: several probe metadata addresses unless told not to.
 os.environ.update(servers.OFFLINE)
 for _name in [name for name in os.environ if name.startswith(("AzureWebJobs", "DWA_ENV", "APPLICATIONINSIGHTS"))]:
@@ -91,6 +89,13 @@ def pytest_runtest_setup(item):
 
         if reason := LEFT_OUT.get(item.originalname):
             pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True)
+def duckdb_threads(request):
+    """A fixed quarter of the tests keep all of a warehouse's threads, as does every process that a test starts."""
+    with tuning.one_thread() if crc32(request.node.name.encode()) % 4 else nullcontext():
+        yield
 
 
 @pytest.fixture

@@ -16,7 +16,8 @@ from dwa_core.ledger.records import TaskRun
 from dwa_core.ledger.services import Observer
 from dwa_core.project.reading import read_project
 from dwa_core.project.spec.problems import ProjectError
-from dwa_core.runtime.embedded import open_embedded
+from dwa_core.runtime.embedded import open_embedded, wire_embedded
+from tests.tuning import attach_to_read
 
 ROOT = Path(__file__).parent.parent
 ALL_ENGINES = ("duckdb", "postgres", "snowflake", "databricks")
@@ -200,6 +201,14 @@ class Site:
         with open_embedded(read_project(self.folder), self.recorder, **options) as embedded:
             yield embedded
 
+    @contextmanager
+    def reading(self):
+        """Give the services and a read-only session, for a test's own look at the tables."""
+        services = wire_embedded(read_project(self.folder), self.recorder, read_only=True).services
+        attach_to_read(services.warehouse)
+        with services.warehouse.session() as session:
+            yield services, session
+
     def run(self, *, rebuild=False):
         with self.opened() as embedded:
             return embedded.rebuild() if rebuild else embedded.run()
@@ -216,7 +225,7 @@ class Site:
         return problem
 
     def rows(self, sql):
-        with self.opened(read_only=True) as embedded, embedded.services.warehouse.session() as session:
+        with self.reading() as (_, session):
             return [tuple(map(plain, row)) for batch in session.stream(self.for_target(sql))[1] for row in batch]
 
     def table(self, name, columns="*"):
@@ -238,8 +247,8 @@ class Site:
     def snapshot(self):
         """Every ensemble and core table, less what may differ between two equal warehouses."""
         audit = ("dwa_loaded_at", "dwa_run_id", "dwa_record_source", "dwa_content_id")
-        with self.opened(read_only=True) as embedded, embedded.services.warehouse.session() as session:
-            dialect = embedded.services.dialect
+        with self.reading() as (services, session):
+            dialect = services.dialect
             names = [row["name"] for row in session.query(dialect.macros("ddl").catalog(["ensemble", "core"]))]
             return {
                 name: sorted(

@@ -138,3 +138,9 @@ def test_a_fact_has_foreign_keys_to_its_dimensions_where_those_are_not_enforced(
     expected = [(own, "dim_customer", "dim_customer_key") for own in ("dim_customer_key", "today_key")]
     assert references("databricks") == [tuple(map(str.lower, each)) for each in references("snowflake")] == expected
     assert references("postgres") == []
+
+
+@pytest.mark.parametrize("dialect", [*TARGETS, "tsql"])
+@pytest.mark.parametrize("sql", ["SELECT a FROM t WHERE", "SELECT (a FROM t", "SELECT 1; CREATE TABEL t (a INT)"])
+def test_the_parser_refuses_broken_sql(sql, dialect):
+    assert unparsed(sql, dialect)
