@@ -1,4 +1,4 @@
-"""Which contents of a delivery a group takes: for each path, the newest that it can load."""
+"""Chooses which contents of a delivery a group takes: for each path, the newest that it can load."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ class SealedRowsError(WarehouseError):
 
 @dataclass
 class Choice(Dated):
-    """One delivery in a replay. Holding a content lets the one before it take its place."""
+    """A choice is one delivery in a replay. Holding a content lets the one before it take its place."""
 
     delivery_time: datetime
     is_full: bool
@@ -41,11 +41,11 @@ class Choice(Dated):
 
     @property
     def contents(self) -> list[Content]:
-        return self.settled.loaded if self.settled else in_order(each for own in self.together for each in own)
+        return self.settled.loaded if self.settled else in_order(content for own in self.together for content in own)
 
     @property
     def together(self) -> list[list[Content]]:
-        """The chosen contents, grouped as they came. With no sound choice, a folder gives its newest files that are."""
+        """Return the chosen contents, grouped as they came. A folder with no sound choice gives its sound files."""
         return [self._sound(part)[0] if self._sound(part) else self._without_held(part[0]) for part in self.parts]
 
     @property
@@ -54,15 +54,16 @@ class Choice(Dated):
 
     @property
     def is_approved(self) -> bool:
-        return self.is_sealed or all(each.is_approved for each in self.contents)
+        return self.is_sealed or all(content.is_approved for content in self.contents)
 
     def hold(self, contents: Iterable[Content], kind: HoldKind, reason: str) -> None:
+        """Hold contents for this group, so that the next choice of their path is tried."""
         if self.is_sealed:
             raise SealedRowsError(
                 f"{next(iter(contents)).path} is sealed, so it cannot be held, but {reason.rstrip('.')}"
             )
         self.settled = None
-        self.holds |= {each.id: Hold(each.id, each.path, kind, reason) for each in contents}
+        self.holds |= {content.id: Hold(content.id, content.path, kind, reason) for content in contents}
 
     def suspects(self) -> list[Content]:
         """Return the contents to hold if the delivery would delete too much: at best, corrections that have shrunk."""
@@ -70,18 +71,18 @@ class Choice(Dated):
         shrunk = [new for new, old in earlier if _rows(new) < _rows(old)]
         for suspects in (shrunk, [new for new, _ in earlier], [self.contents]):
             # A folder's files that its earlier marking has too are no corrections.
-            same = {each.id for _, old in earlier for each in old}
-            found = [each for own in suspects for each in own if not each.is_approved]
-            if found := [each for each in found if each.id not in same] or found:
+            same = {content.id for _, old in earlier for content in old}
+            found = [content for own in suspects for content in own if not content.is_approved]
+            if found := [content for content in found if content.id not in same] or found:
                 return found
         return []
 
     def _sound(self, part: Part) -> Part:
-        return [choice for choice in part if not any(each.id in self.holds for each in choice)]
+        return [choice for choice in part if not any(content.id in self.holds for content in choice)]
 
     def _without_held(self, contents: list[Content]) -> list[Content]:
-        return [each for each in contents if each.id not in self.holds]
+        return [content for content in contents if content.id not in self.holds]
 
 
 def _rows(contents: list[Content]) -> int:
-    return sum(each.rows_read for each in contents)
+    return sum(content.rows_read for content in contents)

@@ -1,4 +1,4 @@
-"""What would change if some of a source's deliveries were other than they are."""
+"""Works out what would change if some of a source's deliveries were replaced, without changing anything."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from dwa_core.project.spec.source import Source
 
 @dataclass(frozen=True)
 class Difference:
-    """What would change in one object's history, and in the keys that are live now."""
+    """This counts what would change in one object's history, and in the keys that are live now."""
 
     group: str
     """The groups through which it would, separated by commas."""
@@ -36,21 +36,21 @@ def differences(
 
     A paused group changes nothing for now, and is left out.
     """
-    project, new = services.project, [each for each in deliveries if each.status == "accepted"]
-    own = [each for each in project.groups_of(source.name) if each.targets]
+    project, new = services.project, [delivery for delivery in deliveries if delivery.status == "accepted"]
+    own = [group for group in project.groups_of(source.name) if group.targets]
     paused = ledger.paused()
-    groups = [each for each in readers_of(project, source) if each.ref not in paused]
+    groups = [group for group in readers_of(project, source) if group.ref not in paused]
     accepted = looked_up(ledger, groups)
     if source.name in accepted:
-        accepted[source.name] = [*(each for each in accepted[source.name] if each.slot not in slots), *new]
+        accepted[source.name] = [*(delivery for delivery in accepted[source.name] if delivery.slot not in slots), *new]
     staged: dict[str, tuple[DifferenceSql, dict[str, None]]] = {}
     for group in groups:
         claim = ledger.claim(
-            group.ref, services.fingerprint, [each.entity.ref for each in group.targets], [group.source.ref]
+            group.ref, services.fingerprint, [target.entity.ref for target in group.targets], [group.source.ref]
         )
         owed = owed_to(ledger, [group], accepted)[group.name]
         if group in own:
-            owed = [*(each for each in owed if each.slot not in slots), *_owed_in(ledger, group, slots, new)]
+            owed = [*(debt for debt in owed if debt.slot not in slots), *_owed_in(ledger, group, slots, new)]
         if owed:
             stamps = Stamps(
                 claim.definition, claim.own.requests, Sights(group, accepted), claim.erasures, Horizons.of(claim, group)
@@ -66,12 +66,12 @@ def differences(
 
 def readers_of(project: Project, source: Source) -> list[Group]:
     """List the groups that load a source or look it up."""
-    own = [each for each in project.groups_of(source.name) if each.targets]
-    return list({each.name: each for each in (*own, *project.looking_up(source.name))}.values())
+    own = [group for group in project.groups_of(source.name) if group.targets]
+    return list({group.name: group for group in (*own, *project.looking_up(source.name))}.values())
 
 
 def _owed_in(ledger: Ledger, group: Group, slots: set[Slot], deliveries: list[Delivery]) -> list[Owed]:
     """List the deliveries in these slots that would be owed after the change."""
-    times, accepted = [time for time, _ in slots], {each.slot: each for each in deliveries}
-    applied = {each.slot: each for each in ledger.read(Applied, mapping_group=group.name, delivery_time=times)}
+    times, accepted = [time for time, _ in slots], {delivery.slot: delivery for delivery in deliveries}
+    applied = {record.slot: record for record in ledger.read(Applied, mapping_group=group.name, delivery_time=times)}
     return [Owed(*slot, accepted.get(slot), applied.get(slot)) for slot in slots if slot in accepted or slot in applied]

@@ -19,7 +19,7 @@ _PATHS_PER_QUERY = 1_000
 def hold_overwritten(project: Project, ledger: Ledger, group: Group, replay: Replay) -> bool:
     """Hold each content whose rows differ from those that its path has given before. Return whether there was any."""
     objects = (project.objects.get(target.entity.name) for target in group.targets)
-    keyless = [each.name for each in objects if each and isinstance(each.with_key().key[0], PlaceInFile)]
+    keyless = [spec.name for spec in objects if spec and isinstance(spec.with_key().key[0], PlaceInFile)]
     if not keyless:
         return False
     judged = [
@@ -61,9 +61,10 @@ def _with_several_deliveries(ledger: Ledger, group: Group, paths: list[str]) -> 
 def _held_by(ledger: Ledger, group: Group, replay: Replay) -> set[int]:
     """Return the contents that the group holds. A verdict in this replay replaces the recorded one."""
     holds = {
-        each.slot: [own.content_id for own in each.held] for each in ledger.read(Applied, mapping_group=group.name)
+        record.slot: [own.content_id for own in record.held]
+        for record in ledger.read(Applied, mapping_group=group.name)
     }
-    holds |= {each.slot: list(each.holds) for each in replay.deliveries.values()}
+    holds |= {choice.slot: list(choice.holds) for choice in replay.deliveries.values()}
     return {content_id for own in holds.values() for content_id in own}
 
 

@@ -13,7 +13,7 @@ _FEWEST_ROWS, _RUNS, _MOST_TIMES = 50_000, 50, 20
 
 def expect_load(meter: Meter, ledger: Ledger, group: str, owed: Iterable[Owed]) -> None:
     """Add a group's load to a meter. The ledger is asked only for a large load that someone watches."""
-    rows = sum(each.accepted.rows_read for each in owed if each.accepted)
+    rows = sum(debt.accepted.rows_read for debt in owed if debt.accepted)
     meter.rows += rows
     if meter.is_watched and rows >= _FEWEST_ROWS:
         own = ledger.page(Run, "started_at DESC", _RUNS, 0, status="loaded", mapping_group=group)
@@ -24,6 +24,6 @@ def expect_load(meter: Meter, ledger: Ledger, group: str, owed: Iterable[Owed]) 
 
 def _scaled(runs: list[Run], rows: int) -> float | None:
     """Return the time of the run that is nearest in size, scaled to these rows. A far smaller run says too little."""
-    telling = [each for each in runs if each.rows_read * _MOST_TIMES >= rows]
-    nearest = min(telling, key=lambda each: abs(log(each.rows_read / rows)), default=None)
+    telling = [run for run in runs if run.rows_read * _MOST_TIMES >= rows]
+    nearest = min(telling, key=lambda run: abs(log(run.rows_read / rows)), default=None)
     return float(nearest.seconds) * rows / nearest.rows_read if nearest else None

@@ -1,4 +1,4 @@
-"""One pass of a mapping group over what it is owed: staged, judged, and ready to be written."""
+"""Runs one pass of a mapping group over what it is owed, until that is staged, judged and ready to be written."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ from dwa_core.ledger.owed import Owed, Stamps
 from dwa_core.ledger.records import Applied, Epoch, Progress, RejectedRow, Run
 from dwa_core.ledger.services import Loaded, Services
 from dwa_core.load.choices import Choice, SealedRowsError
-from dwa_core.load.replay import Replay, applied_since, earliest_change
+from dwa_core.load.replay import Earlier, Replay, applied_since, earliest_change
 from dwa_core.load.staging import Stager
 from dwa_core.project.resolve.resolved import Group
 from dwa_core.project.spec.refs import Ref
@@ -32,7 +32,7 @@ class MissingRowsError(WarehouseError):
 
 
 class Clock:
-    """A load's identity in `dwa.runs`."""
+    """This gives a load its number and its times in `dwa.runs`."""
 
     def __init__(self, services: Services, group: Group) -> None:
         self._services, self._group, self._started = services, group, time.monotonic()
@@ -44,7 +44,10 @@ class Clock:
 
 
 class Pass:
-    """Making one changes nothing but work tables."""
+    """A pass replays a group's deliveries into work tables, and has the statements that then record the result.
+
+    Making one stages it, and changes nothing but work tables.
+    """
 
     def __init__(
         self,
@@ -57,7 +60,7 @@ class Pass:
         rebuild: int = 0,
         repair_from: datetime | None = None,
     ) -> None:
-        """A rebuild starts from nothing, and numbers its passes from 1."""
+        """Stage what is owed. A rebuild starts from nothing, and numbers its passes from 1."""
         self._services, self._group, self._ledger, self._owed, self._stamps = services, group, ledger, owed, stamps
         self.clock = Clock(services, group)
         self.since = earliest_change(owed, self._earliest_effective(), repair_from)
@@ -67,13 +70,13 @@ class Pass:
             self.since = datetime.min
         earlier = [] if rebuild else applied_since(ledger, group, self.since)
         # A replay goes on from the versions that were open before it, so it cannot start among dropped ones.
-        rewinds = repair_from is not None or any(each.applied.last_at >= self.since for each in earlier)
+        rewinds = repair_from is not None or any(before.applied.last_at >= self.since for before in earlier)
         if horizons.dropped and datetime.min < self.since <= horizons.dropped and rewinds:
             self.since, earlier = datetime.min, applied_since(ledger, group, datetime.min)
         horizon = horizons.sealed if self.since == datetime.min else None
         sealed = sealed_deliveries(ledger, group.source.name) if horizon else [] if horizons.sealed else None
-        self._before = {each.applied.slot: each.applied for each in earlier} | {
-            each.slot: each.applied for each in owed if each.applied
+        self._before = {before.applied.slot: before.applied for before in earlier} | {
+            debt.slot: debt.applied for debt in owed if debt.applied
         }
         start = Batch(
             since=self.since,
@@ -103,20 +106,20 @@ class Pass:
         What that delivery does in its own time would then say nothing of what this load changes.
         """
         sql = self.staged.sql
-        if any(each.loaded_from for each in self._owed):
+        if any(debt.loaded_from for debt in self._owed):
             for step in sql.steps:
                 self._net[step.number] = Effect(*self._ledger.session.query(sql.count_net(step))[0].values())
 
     @property
     def effects(self) -> list[Effect]:
         seqs = set(self.staged.selection)
-        return [Effect() if each.is_joined else self.staged.effect(each.number, seqs) for each in self.staged.sql.steps]
+        return [Effect() if step.is_joined else self.staged.effect(step.number, seqs) for step in self.staged.sql.steps]
 
     @property
     def is_news(self) -> bool:
-        """Whether the group has loaded or taken back anything. A correction that it holds leaves all as it was."""
-        after = {each.slot: each for each in self.verdicts}
-        slots = after.keys() | {each.slot for each in self._owed}
+        """Return whether the group has loaded or taken back anything. A correction that it holds changes nothing."""
+        after = {verdict.slot: verdict for verdict in self.verdicts}
+        slots = after.keys() | {debt.slot for debt in self._owed}
         return any(_outcome(after.get(slot)) != _outcome(self._before.get(slot)) for slot in slots)
 
     def log_keys(self, epochs: Mapping[Ref, Epoch]) -> tuple[list[Ref], dict[Ref, list[str]]]:
@@ -128,8 +131,12 @@ class Pass:
             for ref, steps in changed.items()
             if (statement := sql.log_keys(project.entities[ref.name], steps, epochs[ref].stamp + 1))
         }
-        readers = [mart for each in logged for mart in project.readers[each.name]]
-        progress = {each.name: each.taken_up for each in self._ledger.read(Progress, name=readers)} if readers else {}
+        readers = [mart for ref in logged for mart in project.readers[ref.name]]
+        progress = (
+            {followup.name: followup.taken_up for followup in self._ledger.read(Progress, name=readers)}
+            if readers
+            else {}
+        )
         prune, statements = self._services.dialect.macros("marts").prune_log, {}
         for ref, statement in logged.items():
             seen_by_all = min(progress.get(mart, {}).get(ref, 0) for mart in project.readers[ref.name])
@@ -138,33 +145,47 @@ class Pass:
 
     def record(self) -> list[str]:
         """Return the statements that put the verdicts, and the rejected rows, in the ledger."""
-        ledger, owed = self._ledger, [each for each in self.replay.deliveries.values() if each.is_owed]
-        judged = sorted({each.id for own in owed for part in own.parts for choice in part for each in choice})
+        ledger, owed = self._ledger, [choice for choice in self.replay.deliveries.values() if choice.is_owed]
+        judged = sorted({content.id for own in owed for part in own.parts for choice in part for content in choice})
         by_attempt: dict[int, list[int]] = {}
         for content_id, (_, attempt) in self.stager.rejected.items():
             by_attempt.setdefault(attempt, []).append(content_id)
         return [
             ledger.delete(RejectedRow, mapping_group=self._group.name, content_id=judged),
-            *(self.staged.sql.keep_rejections(*each) for each in by_attempt.items()),
-            *ledger.replace(self.verdicts, [each.applied for each in self._owed if each.applied]),
+            *(self.staged.sql.keep_rejections(*pair) for pair in by_attempt.items()),
+            *ledger.replace(self.verdicts, [debt.applied for debt in self._owed if debt.applied]),
             *self._record_reach(),
         ]
 
     def result(self) -> Loaded:
         """Return this load's counts and holds, timed up to now."""
-        runs, held = (
-            list(map(self._run_of, self.staged.sql.steps)),
-            [each for own in self.verdicts for each in own.held],
-        )
-        first = min((each.slot for each in self._owed), default=(datetime.max, True))
+        runs = list(map(self._run_of, self.staged.sql.steps))
+        held = [hold for verdict in self.verdicts for hold in verdict.held]
+        first = min((debt.slot for debt in self._owed), default=(datetime.max, True))
         later = [seq for seq in self.staged.selection.keys() - self.fresh if self.replay.deliveries[seq].slot > first]
         return Loaded(self._group.name, runs, held, len(later))
+
+    def _go_back(self, *, is_rebuild: bool, is_repair: bool) -> list[Earlier]:
+        """Return what was applied from `since` on, after moving that to the very start if a replay needs it."""
+        group, horizons = self._group, self._stamps.horizons
+        is_restated = horizons.sealed is not None and (is_rebuild or self._reaches_sealed())
+        if is_restated or group.needs_all_events or group.is_bounded_from(self.since):
+            self.since = datetime.min
+        earlier = [] if is_rebuild else applied_since(self._ledger, group, self.since)
+        # A replay goes on from the versions that were open before it, so it cannot start among dropped ones.
+        rewinds = is_repair or any(before.applied.last_at >= self.since for before in earlier)
+        if horizons.dropped and datetime.min < self.since <= horizons.dropped and rewinds:
+            self.since = datetime.min
+            return applied_since(self._ledger, group, self.since)
+        return earlier
 
     def _reaches_sealed(self) -> bool:
         """Return whether the state at the horizon may change, or a sealed row speaks of a time that is replayed."""
         stamps, reach = self._stamps, self._stamps.horizons.reach
-        applied = [each.applied for each in self._owed if each.applied]
-        is_redefined = any((each.definition, each.requests) != (stamps.definition, stamps.requests) for each in applied)
+        applied = [debt.applied for debt in self._owed if debt.applied]
+        is_redefined = any(
+            (record.definition, record.requests) != (stamps.definition, stamps.requests) for record in applied
+        )
         return reach is None or self.since < reach or is_redefined
 
     def _record_reach(self) -> Iterator[str]:
@@ -176,8 +197,11 @@ class Pass:
             yield self._ledger.update(Epoch, {"horizon": reach}, kind="group", name=self._group.name)
 
     def _require_sealed_keys(self) -> None:
-        """Only a rebuild may end a key at the horizon. An addition can make the rows of one disagree."""
-        for step in (each for each in self.staged.sql.steps if each.is_joined):
+        """Refuse to end a key at the horizon, which only a rebuild may do.
+
+        That happens if a new attribute makes the key's rows disagree.
+        """
+        for step in (step for step in self.staged.sql.steps if step.is_joined):
             (lost,) = self._ledger.session.query(self._services.dialect.macros("sealed").count_lost(step))
             if count := lost["row_count"]:
                 raise SealedRowsError(
@@ -186,10 +210,12 @@ class Pass:
                 )
 
     def _require_rows(self) -> None:
-        """A replay works history out again from Published, so the rows that were loaded must still be there."""
-        loaded = {each.id for own in self._before.values() for each in own.loaded}
-        loaded |= {each.id for own in self.replay.deliveries.values() if own.is_sealed for each in own.contents}
-        again = {each.id: each for own in self.replay.selection.values() for each in own if each.id in loaded}
+        """Raise if Published lacks rows that were loaded, as a replay would then take them away."""
+        loaded = {content.id for own in self._before.values() for content in own.loaded}
+        loaded |= {content.id for own in self.replay.deliveries.values() if own.is_sealed for content in own.contents}
+        again = {
+            content.id: content for own in self.replay.selection.values() for content in own if content.id in loaded
+        }
         source, services = self._group.source.name, self._services
         tables = Tables(services.project, services.dialect).of_source(self._group.published) if again else []
         if missing := incomplete_contents(self._ledger, source, tables, again.values()):
@@ -206,12 +232,12 @@ class Pass:
 
     def _verdict(self, choice: Choice, times: list[datetime], seq: int) -> Applied:
         stamps, contents = self._stamps, choice.contents
-        paths = {each.path for each in contents}
+        paths = {content.path for content in contents}
         # Of a path's contents, only the newest is worth a word: mending that one ends the hold.
-        offered = {each.id for part in choice.parts for each in part[0]}
+        offered = {content.id for part in choice.parts for content in part[0]}
         holds = [
             each._replace(reason=f"{each.reason} Its earlier content stays in place.") if each.path in paths else each
-            for each in sorted(choice.holds.values(), key=lambda each: each.path)
+            for each in sorted(choice.holds.values(), key=lambda hold: hold.path)
             if each.content_id in offered or each.kind == "deletions"
         ]
         return Applied(
@@ -236,8 +262,8 @@ class Pass:
     def _earliest_effective(self) -> datetime | None:
         if not self._group.effective_from or self._group.needs_all_events:
             return None
-        parts = (part for each in self._owed if each.accepted for part in each.accepted.parts)
-        contents = as_read(each for part in parts for choice in part for each in choice)
+        parts = (part for debt in self._owed if debt.accepted for part in debt.accepted.parts)
+        contents = as_read(content for part in parts for choice in part for content in choice)
         (row,) = self._ledger.session.query(earliest_effective_time(self._services.dialect, self._group, contents))
         earliest: datetime | None = row["earliest"]
         return earliest
@@ -245,7 +271,7 @@ class Pass:
     def _run_of(self, step: Step) -> Run:
         rows, effect = self.staged.rows(step.number, self.fresh), self.staged.effect(step.number, self.fresh)
         effect, files = self._net.get(step.number, effect), self._files
-        is_held = any(each.holds for each in self.verdicts) and not self.is_news
+        is_held = any(verdict.holds for verdict in self.verdicts) and not self.is_news
         return replace(
             self.clock.run(step.target.label, "held" if is_held else "loaded"),
             deliveries=len(self.fresh),
@@ -263,13 +289,15 @@ class Pass:
 
     @cached_property
     def _files(self) -> list[int]:
-        """The files that have come to the owed deliveries, else those that have left them, else all of theirs."""
-        owed = sorted(self._owed, key=lambda each: each.slot)
-        offered = [one.origin for each in owed if each.accepted for one in first_choices(each.accepted.parts)]
-        loaded = [one.origin for each in owed if each.applied for one in each.applied.loaded]
+        """List the files that have come to the owed deliveries, else those that have left them, else all of theirs."""
+        owed = sorted(self._owed, key=lambda debt: debt.slot)
+        offered = [one.origin for debt in owed if debt.accepted for one in first_choices(debt.accepted.parts)]
+        loaded = [one.origin for debt in owed if debt.applied for one in debt.applied.loaded]
         differing = set(offered) ^ set(loaded)
         return (
-            [each for each in offered if each in differing] or [each for each in loaded if each in differing] or offered
+            [file_id for file_id in offered if file_id in differing]
+            or [file_id for file_id in loaded if file_id in differing]
+            or offered
         )
 
 
@@ -285,7 +313,7 @@ def _outcome(applied: Applied | None) -> tuple[object, ...] | None:
     if not applied or applied.status != "loaded":
         return None
     return (
-        [each.id for each in applied.loaded],
+        [content.id for content in applied.loaded],
         applied.is_partial,
         applied.definition,
         applied.requests,

@@ -22,7 +22,7 @@ Selection = Mapping[int, Sequence[Content]]
 
 
 class Earlier(NamedTuple):
-    """A delivery that a group has applied, with the choices that it offers if it has not changed since."""
+    """This is a delivery that a group has applied, with the choices that it offers if it has not changed since."""
 
     applied: Applied
     offered: str | None
@@ -37,13 +37,16 @@ def applied_since(ledger: Ledger, group: Group, since: datetime) -> list[Earlier
 
 
 def earliest_change(owed: list[Owed], earliest_effective: datetime | None, repair_from: datetime | None) -> datetime:
-    times = [*(each.loaded_from for each in owed), earliest_effective, repair_from]
+    """Return the earliest time at which the owed deliveries may change history."""
+    times = [*(debt.loaded_from for debt in owed), earliest_effective, repair_from]
     if not earliest_effective:
-        times += [each.delivery_time for each in owed]
+        times += [debt.delivery_time for debt in owed]
     return min((time for time in times if time), default=datetime.min)
 
 
 class Replay:
+    """A replay is the deliveries that one load goes through, numbered from 1 in the order of their times."""
+
     def __init__(
         self,
         group: Group,
@@ -53,28 +56,30 @@ class Replay:
         start: Batch,
         sealed: Sequence[Delivery] | None = None,
     ) -> None:
-        """`start` says from when on history is worked out again, and whether that is a repair.
+        """Choose the deliveries. `start` says from when on history is worked out again, and whether that is a repair.
+
+        `sealed` has the sealed deliveries to replay, if the source has any.
 
         `sealed` has the sealed deliveries to replay, if the source has any.
         """
-        slots, self.sights, self.has_sealed = {each.slot for each in owed}, sights, sealed is not None
-        later = [each for each in earlier if each.applied.last_at >= start.since]
-        choices = [Choice.of(each.accepted) for each in owed if each.accepted]
-        choices += filter(None, (_again(each) for each in later if each.applied.slot not in slots))
+        slots, self.sights, self.has_sealed = {debt.slot for debt in owed}, sights, sealed is not None
+        later = [before for before in earlier if before.applied.last_at >= start.since]
+        choices = [Choice.of(debt.accepted) for debt in owed if debt.accepted]
+        choices += filter(None, (_again(before) for before in later if before.applied.slot not in slots))
         choices += map(Choice.of, sealed or ())
-        in_order = sorted(choices, key=lambda each: each.slot)
+        in_order = sorted(choices, key=lambda choice: choice.slot)
         if group.has_timelines and slots:
             in_order = _since_last_timeline(group, in_order, min(slots))
         self.deliveries = dict(enumerate(in_order, 1))
-        rewinds = start.is_repair or any(each.applied.status == "loaded" for each in later)
-        is_first = not start.is_repair and not any(each.applied.status == "loaded" for each in earlier)
+        rewinds = start.is_repair or any(before.applied.status == "loaded" for before in later)
+        is_first = not start.is_repair and not any(before.applied.status == "loaded" for before in earlier)
         if sealed is not None and not start.number:
             rewinds, is_first = rewinds or bool(start.horizon), False
-        covers = any(target.covers(each.is_full) for target in group.targets for each in in_order)
+        covers = any(target.covers(choice.is_full) for target in group.targets for choice in in_order)
         covers |= bool(start.horizon) or group.has_timelines or any(target.owner for target in group.targets)
         # The keys of a revision that is taken back are not at hand, so then any key may change.
-        is_narrow = rewinds and not covers and not start.is_repair and not any(each.loaded_from for each in owed)
-        rows = sum(content.rows_read for each in in_order for content in each.contents)
+        is_narrow = rewinds and not covers and not start.is_repair and not any(debt.loaded_from for debt in owed)
+        rows = sum(content.rows_read for choice in in_order for content in choice.contents)
         streams = rows > MOST_ROWS_TO_COPY and not is_narrow and not _must_copy(group)
         self._batch = replace(
             start,
@@ -87,12 +92,12 @@ class Replay:
 
     @property
     def owed(self) -> set[int]:
-        return {seq for seq, each in self.deliveries.items() if each.is_owed}
+        return {seq for seq, choice in self.deliveries.items() if choice.is_owed}
 
     @property
     def selection(self) -> Selection:
-        """The contents that are chosen now. A delivery with none is left out."""
-        return {seq: contents for seq, each in self.deliveries.items() if (contents := each.contents)}
+        """Return the contents that are chosen now. A delivery with none is left out."""
+        return {seq: contents for seq, choice in self.deliveries.items() if (contents := choice.contents)}
 
     def batch(self, selection: Selection) -> Batch:
         deliveries = tuple(
@@ -102,13 +107,15 @@ class Replay:
                 as_read(contents),
                 own.is_owed,
                 is_partial=own.is_partial,
-                paths={each.id: each.path for each in contents},
+                paths={content.id: content.path for content in contents},
             )
             for seq, contents in selection.items()
             if (own := self.deliveries[seq])
         )
         return replace(
-            self._batch, deliveries=deliveries, looked_up=self.sights.deliveries([each.time for each in deliveries])
+            self._batch,
+            deliveries=deliveries,
+            looked_up=self.sights.deliveries([delivery.time for delivery in deliveries]),
         )
 
 
@@ -123,12 +130,12 @@ def beside_its_base(ledger: Ledger, group: Group, batch: Batch, selection: Selec
     delivery, content = batch.deliveries[0], next(iter(selection.values()))[0]
     if sum(map(len, selection.values())) > 1 or not content.base_id or delivery.is_partial:
         return None
-    if not all(each.is_complete(delivery.is_full) and not each.level for each in group.staged):
+    if not all(target.is_complete(delivery.is_full) and not target.level for target in group.staged):
         return None
     for base in ledger.session.query(ledger.macros.clean_delivery(group, content.base_id)):
         if base["delivery_time"] < (group.since or datetime.min):
             return None
-        was_complete = all(each.is_complete(base["is_full"]) for each in group.targets)
+        was_complete = all(target.is_complete(base["is_full"]) for target in group.targets)
         is_alone = base["at_once"] == 1
         if (was_complete and (base["is_full"] or is_alone)) or (is_alone and not base["earlier"] and not has_sealed):
             own = Base(base["delivery_time"], not base["later"], delivery.contents._replace(are_left_out=True))
@@ -138,18 +145,18 @@ def beside_its_base(ledger: Ledger, group: Group, batch: Batch, selection: Selec
 
 
 def _has_plain_rows(group: Group) -> bool:
-    """Whether a row means the same whenever and wherever it comes, and is a version from then on."""
+    """Return whether a row means the same whenever and wherever it comes, and is a version from then on."""
     has_own_times = group.effective_from or group.needs_all_events or group.until
-    return not (has_own_times or group.lookups or any(isinstance(each, Provided) for each in group.fields))
+    return not (has_own_times or group.lookups or any(isinstance(field, Provided) for field in group.fields))
 
 
 def _since_last_timeline(group: Group, in_order: list[Choice], first_owed: tuple[datetime, bool]) -> list[Choice]:
     """Leave out the deliveries that a later one has replaced in full, if nothing has changed up to that one."""
     whole = [
         number
-        for number, each in enumerate(in_order)
-        if each.slot < first_owed and each.settled and each.settled.clean_id is not None
-        if all(target.is_complete(each.is_full) for target in group.targets)
+        for number, choice in enumerate(in_order)
+        if choice.slot < first_owed and choice.settled and choice.settled.clean_id is not None
+        if all(target.is_complete(choice.is_full) for target in group.targets)
     ]
     return in_order[max(whole, default=0) :]
 
@@ -158,19 +165,22 @@ def _again(earlier: Earlier) -> Choice | None:
     """Return an applied delivery as it is replayed. Only some verdicts depend on those before it."""
     applied, offered, lacks_files = earlier
     # If the delivery has changed meanwhile, it is owed to the next load whatever this one makes of it.
-    parts = parts_in(offered) if offered else [[[each]] for each in applied.loaded]
+    parts = parts_in(offered) if offered else [[[content]] for content in applied.loaded]
     choice = Choice(*applied.slot, applied.revision, parts, lacks_files)
-    if any(each.kind in JUDGED_AGAIN for each in applied.held):
+    if any(hold.kind in JUDGED_AGAIN for hold in applied.held):
         return choice
     return (
-        replace(choice, settled=applied, holds={each.content_id: each for each in applied.held})
+        replace(choice, settled=applied, holds={hold.content_id: hold for hold in applied.held})
         if applied.loaded
         else None
     )
 
 
 def _must_copy(group: Group) -> bool:
-    """Values that may fail are worked out before anything is written, so that their delivery can be held.
+    """Return whether the rows must be copied into a work table, however many they are.
+
+    Values that may fail are worked out before anything is written, so that their delivery can be held. The rows of a
+    list come from a join, which is not worth repeating.
 
     The rows of a list come from a join, which is not worth repeating.
     """

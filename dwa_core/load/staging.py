@@ -37,7 +37,7 @@ _COUNTED_AS = {
 
 @dataclass
 class Staged:
-    """A batch that is ready to be written, and its counts."""
+    """This is a batch that is ready to be written, with its counts."""
 
     sql: LoadSql
     selection: Selection
@@ -90,7 +90,7 @@ class Stager:
         """By content: how many of its rows the group rejects, and the attempt that has them in its work table."""
 
     def stage(self) -> Staged:
-        """Each round either succeeds or holds a content, so this ends."""
+        """Stage the replay again and again until nothing more is held. Each round holds a content, so this ends."""
         self._hold_cut_keys()
         while True:
             if staged := self._with_changes(self._stage_sound_rows()):
@@ -99,26 +99,26 @@ class Stager:
     def _hold_cut_keys(self) -> None:
         """Hold each content in which a key has lost digits below a microsecond, as two keys may have become one."""
         values = (
-            each.mapped[column.name]
-            for each in self._group.targets
-            for column in each.key
-            if column.name in each.mapped
+            target.mapped[column.name]
+            for target in self._group.targets
+            for column in target.key
+            if column.name in target.mapped
         )
         fields = (field for value in values for field in value.fields)
-        if not (keys := {each.key for each in fields if each.column.type.kind in (Kind.TIME, Kind.TIMESTAMP)}):
+        if not (keys := {field.key for field in fields if field.column.type.kind in (Kind.TIME, Kind.TIMESTAMP)}):
             return
         found = self._ledger.distinct(File, ["content_id", "fields_cut"], source=self._group.source.name)
         cut = {number: min(own) for number, names in found if (own := keys & set(json.loads(names or "[]")))}
         for delivery in (self._replay.deliveries[seq] for seq in self._replay.owed):
-            while held := [each for each in delivery.contents if each.id in cut and not each.is_approved]:
+            while held := [content for content in delivery.contents if content.id in cut and not content.is_approved]:
                 reason = f"{cut[held[0].id]} is part of a key, and has times finer than a microsecond."
                 delivery.hold(held[:1], "rows", f"{reason} Make it a Varchar, or approve the file to cut them.")
 
     def _with_changes(self, staged: Staged) -> Staged | None:
-        """Return None if a delivery is held for what it would delete."""
+        """Return the batch with its changes staged, or None if a delivery is held for what it would delete."""
         deliveries, selection = self._replay.deliveries, staged.selection
         # A snapshot hides what the delivery of its own instant would delete, so that one is judged without it.
-        is_full = any(each.pattern == "full" for each in self._group.targets)
+        is_full = any(target.pattern == "full" for target in self._group.targets)
         hidden = [
             seq
             for seq in selection
@@ -185,9 +185,9 @@ class Stager:
         return None
 
     def _shown(self, error: DataError) -> str:
-        """An engine quotes the value that it failed on, which may have slipped there from any cell of its row."""
-        sources = [self._group.published, *(each.published for each in self._group.lookups)]
-        if any(each.has_sensitive_data for each in sources):
+        """Return an engine's error, unless a source is sensitive: the value in it may have slipped from any cell."""
+        sources = [self._group.published, *(lookup.published for lookup in self._group.lookups)]
+        if any(published.has_sensitive_data for published in sources):
             return "the engine's message is left out, as it may show a sensitive value"
         return " ".join(error.unmasked.split())[:300].rstrip(".")
 
@@ -216,7 +216,7 @@ class Stager:
 
     def _hold_bad_rows(self, staged: Staged) -> bool:
         owed, source, is_held = self._replay.owed, self._group.source, False
-        for content in (each for seq in owed for each in staged.selection.get(seq, ())):
+        for content in (rejected_content for seq in owed for rejected_content in staged.selection.get(seq, ())):
             self.rejected.pop(content.id, None)
         if not any(row["outcome"] in _REJECTED_BY_GROUP and row["seq"] in owed for row in staged.outcomes):
             return False
@@ -226,12 +226,12 @@ class Stager:
         self.rejected |= {number: (row["row_count"], attempt) for number, row in found.items()}
         for delivery in (self._replay.deliveries[seq] for seq in {row["seq"] for row in rows}):
             for contents in delivery.together:
-                judged = [each for each in contents if not each.is_approved]
-                faulty = [each for each in judged if each.id in found]
-                rejected = sum(each.rows_rejected for each in judged) + sum(
-                    found[each.id]["row_count"] for each in faulty
+                judged = [content for content in contents if not content.is_approved]
+                faulty = [content for content in judged if content.id in found]
+                rejected = sum(content.rows_rejected for content in judged) + sum(
+                    found[content.id]["row_count"] for content in faulty
                 )
-                read = sum(each.rows_read for each in contents)
+                read = sum(content.rows_read for content in contents)
                 for content in () if source.max_rejected_rows.allows(rejected, read) else faulty:
                     delivery.hold(
                         [content], "rows", too_many_rejected(source, rejected, read, _first(found[content.id]))
@@ -243,9 +243,9 @@ class Stager:
         with_rows, is_held = {row["seq"] for row in staged.outcomes if row["outcome"] != "unseen"}, False
         for seq in (staged.selection.keys() & self._replay.owed) - with_rows:
             delivery = self._replay.deliveries[seq]
-            complete = [each for each in self._group.targets if each.is_complete(delivery.is_full)]
+            complete = [target for target in self._group.targets if target.is_complete(delivery.is_full)]
             if complete and not delivery.is_partial and not delivery.is_approved:
-                has_rows = any(each.rows_read for each in delivery.contents)
+                has_rows = any(content.rows_read for content in delivery.contents)
                 what = "no rows that pass the group's where" if has_rows else "no rows"
                 reason = f"it is a complete snapshot with {what}, which would delete every {complete[0].label}."
                 delivery.hold(delivery.suspects(), "empty", f"{reason} Deliver it again with its rows, or approve it.")
@@ -295,7 +295,7 @@ class Stager:
 
 def _culprits(selection: Selection, fault_of: Callable[[Selection], T | None]) -> list[tuple[int, Content, T]]:
     """Halve the contents until each that has the fault stands alone."""
-    contents = [(seq, each) for seq, own in selection.items() for each in own]
+    contents = [(seq, content) for seq, own in selection.items() for content in own]
     if not contents or not (fault := fault_of(selection)):
         return []
     if len(contents) == 1:
@@ -303,12 +303,12 @@ def _culprits(selection: Selection, fault_of: Callable[[Selection], T | None]) -
     halves: tuple[dict[int, list[Content]], ...] = ({}, {})
     for number, (seq, content) in enumerate(contents):
         halves[number >= len(contents) // 2].setdefault(seq, []).append(content)
-    return [each for half in halves for each in _culprits(half, fault_of)]
+    return [culprit for half in halves for culprit in _culprits(half, fault_of)]
 
 
 def _first(rejection: Row) -> str:
     """Describe the first of a content's rejected rows."""
-    name, field, value, reason = (rejection[each] for each in ("object_name", "field", "value", "reason"))
+    name, field, value, reason = (rejection[column] for column in ("object_name", "field", "value", "reason"))
     if value is None:
         return f"for {name}, field {field} in row {rejection['row_number']} {reason}"
     return f"for {name}, {field} = {value[:80]} {reason}"

@@ -71,7 +71,7 @@ def take_in(
 
 
 class _Arrival:
-    """Reads some of a source's files, and commits them together."""
+    """This reads some of a source's files, and commits them together."""
 
     def __init__(
         self, services: Services, published: Published, ledger: Ledger, reader: Reader, claim: Claim, *, may_leave: bool
@@ -83,13 +83,13 @@ class _Arrival:
         self.versions = Versions(services, published, self._sharing, reader, claim.own.horizon, may_leave=may_leave)
 
     def commit(self, batch: Batch, may_reject: bool, tally: Tally) -> list[File]:
-        """Read and record a batch. Return the files that were new, with their statuses."""
+        """Read and commit a batch. Return the files that were new, with their statuses."""
         sightings, claim = batch.sightings, self._claim
-        seen = [self._seen(each, file_id) for file_id, each in enumerate(sightings, claim.last_file_id + 1)]
+        seen = [self._seen(sighting, file_id) for file_id, sighting in enumerate(sightings, claim.last_file_id + 1)]
         before = self._ledger.related_files(self._source.name, seen)
         ranking = Ranking(self._source, before, now())
         ranked = list(map(ranking.ranked, sightings, seen))
-        if [each.slot for each in ranked] != [each.slot for each in seen]:
+        if [file.slot for file in ranked] != [file.slot for file in seen]:
             # Those are other deliveries than the ones whose files are at hand.
             before = self._ledger.related_files(self._source.name, [*seen, *ranked])
             ranking = Ranking(self._source, before, now())
@@ -98,12 +98,12 @@ class _Arrival:
         # A folder is taken whole or not at all.
         if not arrived or (self.versions.changed and self._source.complete_when):
             return []
-        if not {each.slot for each in arrived} <= {each.slot for each in ranked}:
+        if not {file.slot for file in arrived} <= {file.slot for file in ranked}:
             # A file that has grown joins an earlier delivery, whose other files are needed too.
-            others = [each for each in self._ledger.related_files(self._source.name, arrived) if each not in before]
+            others = [file for file in self._ledger.related_files(self._source.name, arrived) if file not in before]
             before += others
-            for each in others:
-                ranking.histories.setdefault(each.path, []).append(each)
+            for other in others:
+                ranking.histories.setdefault(other.path, []).append(other)
         if not may_reject and (cause := _loss(before, arrived)):
             raise self._ledger.pause(claim, cause)
         decided = list(decide_on_arrival(self._ledger, arrived, ranking.histories)) if claim.awaits_files else []
@@ -112,11 +112,11 @@ class _Arrival:
         )
         self._record(settlement, claim, decided)
         return sorted(
-            (each for each in settlement.files if each.file_id > claim.last_file_id), key=lambda each: each.file_id
+            (file for file in settlement.files if file.file_id > claim.last_file_id), key=lambda file: file.file_id
         )
 
     def _record(self, settlement: Settlement, claim: Claim, decided: list[str]) -> None:
-        """A content that is read again has a new number, and its earlier rows go."""
+        """Commit the files and their rows. A content that is read again has a new number, and its earlier rows go."""
         ledger = self._ledger
         read_again = {
             earlier.content_id: file.content_id
@@ -124,7 +124,7 @@ class _Arrival:
             if (earlier := settlement.before.get(file.file_id, file)).content_id != file.content_id
         }
         files = ledger.read(File, source=self._source.name) if read_again else []
-        new = [each for each in settlement.files if each.content_id > claim.last_file_id]
+        new = [file for file in settlement.files if file.content_id > claim.last_file_id]
         last, folders = forgetting(ledger, self._published, read_again, [*files, *new])
         last = [ledger.macros.renumber_rejections(self._source.name, read_again), *last] if read_again else []
         free = room(self._scratch)
@@ -153,7 +153,7 @@ class _Arrival:
 
 
 def _loss(before: list[File], arrived: list[File]) -> str | None:
-    """What accepted bytes would lose, now that they are read with more fields."""
+    """Say what accepted files would lose, now that they are read with more fields, if anything."""
     accepted = {(file.path, file.digest): file for file in before if file.status == "accepted" and not file.sealed_at}
     for file in arrived:
         if (earlier := accepted.get((file.path, file.digest))) and file.problem:

@@ -24,20 +24,21 @@ class Batch:
 
     @property
     def sightings(self) -> list[Sighting]:
-        return [each for whole in self.wholes for each in whole]
+        """List the batch's files."""
+        return [sighting for whole in self.wholes for sighting in whole]
 
 
 class Batches:
-    """Sizes only estimate the room that files take. So a batch that fills the disk is tried again in halves."""
+    """This divides files into batches by their sizes, and halves a batch that fills the disk all the same."""
 
     def __init__(self, sightings: Iterable[Sighting], scratch: Path) -> None:
         self._scratch, self._waiting = scratch, deque[Batch]()
         wholes: dict[str, list[Sighting]] = {}
-        for each in sightings:
-            wholes.setdefault((each.marker or each.file).path, []).append(each)
+        for sighting in sightings:
+            wholes.setdefault((sighting.marker or sighting.file).path, []).append(sighting)
         most_bytes, size, count = room(scratch) // _ROOM_PER_BYTE, 0, 0
         for whole in wholes.values():
-            own = sum(each.file.size for each in whole)
+            own = sum(sighting.file.size for sighting in whole)
             if not self._waiting or size + own > most_bytes or count + len(whole) > _FILES_PER_COMMIT:
                 self._waiting.append(Batch([]))
                 size = count = 0
@@ -65,7 +66,8 @@ class Batches:
 
     def _too_large(self, files: list[Sighting]) -> str:
         size, disk = (
-            f"{each / 10**6:,.0f} MB" for each in (sum(each.file.size for each in files), room(self._scratch))
+            f"{amount / 10**6:,.0f} MB"
+            for amount in (sum(sighting.file.size for sighting in files), room(self._scratch))
         )
         if len(files) > 1:
             return (

@@ -1,4 +1,4 @@
-"""Which files make which deliveries. The answer depends on the set of files and the time, never on their order."""
+"""Settles which files make which deliveries. That depends on the set of files and the time, never on their order."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -74,7 +74,7 @@ def same_contents(in_order: Iterable[File]) -> list[list[File]]:
 
 def origins_of(files: Iterable[File]) -> dict[tuple[str, str], int]:
     """Return the number of the first file that had each path's bytes."""
-    return {(each.path, each.digest): each.file_id for each in sorted(files, key=lambda each: -each.file_id)}
+    return {(each.path, each.digest): each.file_id for each in sorted(files, key=lambda file: -file.file_id)}
 
 
 def content_of(file: File, origins: Mapping[tuple[str, str], int]) -> Content:
@@ -101,8 +101,8 @@ def delivery_of(file: File, parts: list[Part], is_partial: bool) -> Delivery:
         revision=revision_of(contents, is_partial),
         path=contents[0].path if contents else file.path,
         file_count=len(contents),
-        rows_read=sum(each.rows_read for each in contents),
-        rows_rejected=sum(each.rows_rejected for each in contents),
+        rows_read=sum(content.rows_read for content in contents),
+        rows_rejected=sum(content.rows_rejected for content in contents),
         status="accepted" if contents else "held",
         reason=None,
         is_partial=is_partial,
@@ -111,7 +111,7 @@ def delivery_of(file: File, parts: list[Part], is_partial: bool) -> Delivery:
 
 
 def _without_retracted(in_order: list[File]) -> tuple[list[File], list[File]]:
-    """The same bytes again do not bring a retracted file back."""
+    """Part the retracted files from the others. The same bytes again do not bring one back."""
     retracted: list[File] = []
     standing: list[File] = []
     for run in same_contents(in_order):
@@ -126,14 +126,16 @@ def _marking(file: File) -> Marking:
 def _attempts(files: list[File]) -> list[list[list[File]]]:
     """Group a delivery's files by path, or by folder where that has a marker, and then by each time that it came."""
     units: dict[str, dict[object, dict[str, File]]] = {}
-    for file in sorted(files, key=lambda each: (each.modified_at, each.file_id)):
+    for file in sorted(files, key=lambda file: (file.modified_at, file.file_id)):
         attempt = _marking(file) if file.marker else file.file_id
         units.setdefault(file.marker or file.path, {}).setdefault(attempt, {})[file.path] = file
     return [[[own[path] for path in sorted(own)] for own in units[name].values()] for name in sorted(units)]
 
 
 class _Judge:
-    """Decides which of a delivery's files are accepted.
+    """This decides which of a delivery's files are accepted.
+
+    Each path, or each folder with a marker, is judged by itself. So a bad file never takes another's rows away.
 
     Each path, or each folder with a marker, is judged by itself. So a bad file never takes another's rows away.
     """
@@ -141,9 +143,9 @@ class _Judge:
     def __init__(self, source: Source, files: list[File], retracted: list[File], moment: datetime) -> None:
         self._source, self._latest, self._origins = source, moment + AHEAD, origins_of(files)
         self.problems: dict[int, str | None] = {}
-        self._is_partial = {_marking(each): each.is_partial for each in sorted(files, key=lambda each: each.file_id)}
+        self._is_partial = {_marking(each): each.is_partial for each in sorted(files, key=lambda file: file.file_id)}
         # A marking whose faulty file is retracted lacks that file's rows, so it replaces no other.
-        self._withdrawn = {_marking(each) for each in retracted if each.marker and (each.problem or each.rows_rejected)}
+        self._withdrawn = {_marking(file) for file in retracted if file.marker and (file.problem or file.rows_rejected)}
 
     def deliver(self, files: list[File]) -> tuple[list[File], Delivery]:
         """Return the files of one time with their statuses, and their delivery."""
@@ -151,35 +153,35 @@ class _Judge:
         held: dict[int, str] = {}
         parts, is_partial = [], False
         for attempts in _attempts(files):
-            whole = [each for each in attempts if _marking(each[0]) not in self._withdrawn] or attempts
-            if choices := [each for each in reversed(whole) if not self._faults(each)]:
+            whole = [attempt for attempt in attempts if _marking(attempt[0]) not in self._withdrawn] or attempts
+            if choices := [attempt for attempt in reversed(whole) if not self._faults(attempt)]:
                 faults = self._faults(attempts[-1])
                 held |= {number: f"{fault} Its earlier content stays in place." for number, fault in faults.items()}
             else:
                 held |= (faults := self._faults(whole[-1]))
-                choices = list(filter(None, [[each for each in whole[-1] if each.file_id not in faults]]))
+                choices = list(filter(None, [[file for file in whole[-1] if file.file_id not in faults]]))
                 is_partial = True
             if choices:
                 accepted += choices[0]
                 is_partial |= bool(choices[0][0].marker and self._is_partial[_marking(choices[0][0])])
-                parts.append([[content_of(each, self._origins) for each in choice] for choice in choices])
-        numbers = {each.file_id for each in accepted}
+                parts.append([[content_of(file, self._origins) for file in choice] for choice in choices])
+        numbers = {file.file_id for file in accepted}
         members = [
             replace(
-                each,
-                status="accepted" if each.file_id in numbers else "held" if each.file_id in held else "replaced",
-                reason=held.get(each.file_id),
+                file,
+                status="accepted" if file.file_id in numbers else "held" if file.file_id in held else "replaced",
+                reason=held.get(file.file_id),
             )
-            for each in files
+            for file in files
         ]
         return members, self._with_holds(delivery_of(files[0], parts, is_partial), members)
 
     def _with_holds(self, delivery: Delivery, members: list[File]) -> Delivery:
-        held = [each for each in members if each.status == "held"]
+        held = [file for file in members if file.status == "held"]
         if any(map(self._is_early, held)):
             delivery = replace(delivery, due_at=delivery.delivery_time - AHEAD)
         if delivery.status == "held":
-            read, rejected = sum(each.rows_read for each in held), sum(each.rows_rejected for each in held)
+            read, rejected = sum(file.rows_read for file in held), sum(file.rows_rejected for file in held)
             delivery = replace(delivery, file_count=len(held), rows_read=read, rows_rejected=rejected)
         return (
             replace(delivery, reason=f"{held[0].path}: {held[0].reason}") if held and delivery.is_partial else delivery
@@ -190,12 +192,10 @@ class _Judge:
 
     def _faults(self, files: Sequence[File]) -> dict[int, str]:
         """Say why each faulty one of the files that came together cannot be accepted."""
-        faults = {each.file_id: problem for each in files if (problem := self.problems[each.file_id])}
-        readable = [each for each in files if each.file_id not in faults]
-        read, rejected = (
-            sum(each.rows_read for each in readable),
-            sum(each.rows_rejected for each in readable if not each.decision),
-        )
+        faults = {file.file_id: problem for file in files if (problem := self.problems[file.file_id])}
+        readable = [file for file in files if file.file_id not in faults]
+        read = sum(file.rows_read for file in readable)
+        rejected = sum(file.rows_rejected for file in readable if not file.decision)
         is_over = not self._source.max_rejected_rows.allows(rejected, read)
         for file in readable:
             if is_over and file.rows_rejected and not file.decision:

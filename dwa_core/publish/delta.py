@@ -1,4 +1,4 @@
-"""Delta tables among the landed files: the rows of each version, and the files that only a log can vouch for."""
+"""Reads Delta tables among the landed files, and keeps their data files from being read by themselves."""
 
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -31,7 +31,7 @@ class DeltaFolders:
         return None
 
     def is_vacuumed(self, commit: str) -> bool:
-        """Whether the version of this commit file has lost its data, and a later one stands for the table."""
+        """Return whether this commit's version has lost its data, so that a later one stands for the table."""
         return _version(commit) < self._table.newest_version and not self._table.has_rows_of(_version(commit))
 
     def rows_of(self, commit: str, rows: Path) -> Path:
@@ -42,7 +42,7 @@ class DeltaFolders:
     @cached_property
     def _table(self) -> DeltaTable:
         folder = f"{self._source.path}/"
-        stored = {each.path.removeprefix(folder): each for each in self._files.list(folder)}
+        stored = {file.path.removeprefix(folder): file for file in self._files.list(folder)}
         return DeltaTable(stored, lambda path, copy: self._copy(stored[path], copy), self._scratch / "delta")
 
     def _copy(self, file: StoredFile, copy: Path) -> None:

@@ -1,4 +1,4 @@
-"""The names of extracted files. They are the only record of a cursor, so it cannot move without its rows."""
+"""Names extracted files. The name is the only record of a cursor, which thus cannot move without its rows."""
 
 import re
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ class Extraction:
     basis: str
     """A digest of what was asked for."""
     digest: str
-    """Of the rows that the next extraction finds if nothing changes."""
+    """A digest of the rows that the next extraction finds if nothing changes."""
 
     @classmethod
     def named(cls, path: str) -> "Extraction | None":

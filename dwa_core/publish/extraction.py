@@ -1,4 +1,4 @@
-"""Extracts a source's rows from another database, and lands them as a file if they are any news."""
+"""Extracts a source's rows from another database, and lands them as a file if they have changed."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -30,12 +30,14 @@ def extract(services: Services, landing: Landing, source: Source, files: Sequenc
         try:
             news = _Extraction(source, files, services.project.folder, rows).news()
         except QueryError as error:
-            if error.has_begun and any(each.classification.sensitive for each in source.fields):
+            if error.has_begun and any(field.classification.sensitive for field in source.fields):
                 raise DwaError("the database failed on a row. Its message may quote a sensitive value.") from None
             raise
         if not news:
             return
-        if {each.path for each in Listing.of(services.files, source).of_source(source)} - {each.path for each in files}:
+        if {sighting.path for sighting in Listing.of(services.files, source).of_source(source)} - {
+            file.path for file in files
+        }:
             raise TransientError("another extraction landed a file meanwhile.")
         landing.write(news.path(source), rows)
 
@@ -46,7 +48,7 @@ class _Extraction:
         self._source, self._rows = source, rows
         self._address, self._landed = Address.parse(source.extract.url, home), extractions(files)
         # No two share a second, which would make them parts of one delivery.
-        times = (each.time + timedelta(seconds=1) for each, _ in self._landed[-1:])
+        times = (extraction.time + timedelta(seconds=1) for extraction, _ in self._landed[-1:])
         self._time: datetime = max([now().replace(microsecond=0), *times])
 
     def news(self) -> Extraction | None:

@@ -7,7 +7,9 @@ from dwa_core.ledger.records import File
 
 
 def completes(pieces: Iterable[bytes], size: int, earlier: File) -> bool:
-    """Whether these bytes start with those of an earlier content, and go on in the middle of its last line.
+    """Return whether these bytes start with an earlier content's, and go on in the middle of its last line.
+
+    Whole lines that are added prove nothing: the earlier content may have been all there was to say at its time.
 
     Whole lines that are added prove nothing: the earlier content may have been all there was to say at its time.
     """

@@ -10,7 +10,7 @@ from dwa_core.ledger.records import Decision, File
 def waiting_decisions(ledger: Ledger, **conditions: object) -> dict[tuple[str, str, str], Decision]:
     """Read the imported decisions whose files have yet to land, by source, path and digest."""
     found = ledger.read(Decision, content_id=Decision.NOT_LANDED, **conditions)
-    return {(each.source, each.path, each.digest or ""): each for each in found}
+    return {(decision.source, decision.path, decision.digest or ""): decision for decision in found}
 
 
 def decide_on_arrival(ledger: Ledger, arrived: Sequence[File], histories: Mapping[str, list[File]]) -> Iterator[str]:
@@ -20,7 +20,8 @@ def decide_on_arrival(ledger: Ledger, arrived: Sequence[File], histories: Mappin
         if (own := waiting.get((file.source, file.path, file.digest))) and own.decision != "discarded":
             history = histories[file.path]
             history[:] = [
-                replace(each, decision=own.decision) if each.file_id == file.file_id else each for each in history
+                replace(version, decision=own.decision) if version.file_id == file.file_id else version
+                for version in history
             ]
             yield ledger.update(Decision, {"content_id": file.content_id}, **naming(own))
 

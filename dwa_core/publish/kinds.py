@@ -1,4 +1,4 @@
-"""The three kinds of source: files that others land, a table in the warehouse, and an extraction."""
+"""Defines the three kinds of source: files that others land, a table in the warehouse, and an extraction."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -55,11 +55,11 @@ class WarehouseTable:
         return []
 
     def repair(self, ledger: Ledger) -> None:
-        """A table's past cannot be read again."""
+        """Do nothing, as a table's past cannot be read again."""
 
 
 class Extraction(LandedFiles):
-    """It lands its own files, which are then like any others."""
+    """An extraction lands its own files, which are then like any others."""
 
     REPLAYS = False
 
@@ -71,7 +71,7 @@ class Extraction(LandedFiles):
         return super().arrive(())
 
     def _extract_if_due(self) -> bool:
-        """Return False if it is due, but the ledger lacks some of its files."""
+        """Extract if that is due. Return False if it must wait, as the ledger lacks some of its files."""
         services, source = self.services, self.published.source
         with services.locks.hold([str(source.ref)]):
             with services.ledger() as ledger:

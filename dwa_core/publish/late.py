@@ -1,4 +1,4 @@
-"""What becomes of a file that is dated before its source's horizon, or that repeats a sealed one."""
+"""Decides what becomes of a file that is dated before its source's horizon, or that repeats a sealed one."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -11,8 +11,14 @@ from dwa_core.project.spec.source import Source
 def as_sealed(source: Source, file: File, history: list[File], horizon: datetime | None) -> File | None:
     """Return such a file as it is recorded, unread; or None for any other. `history` is its path's."""
     is_late = horizon is not None and file.delivery_time < horizon
-    earlier = [each for each in history if each.slot == file.slot] if is_late else [] if file.marker else history[-1:]
-    same = next((each for each in reversed(earlier) if each.sealed_at and each.digest == file.digest), None)
+    earlier = (
+        [version for version in history if version.slot == file.slot]
+        if is_late
+        else []
+        if file.marker
+        else history[-1:]
+    )
+    same = next((version for version in reversed(earlier) if version.sealed_at and version.digest == file.digest), None)
     if not (is_late or same):
         return None
     file = replace(file, sealed_at=now(), rows_kept=0, is_discarded=True)

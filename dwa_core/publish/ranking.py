@@ -13,7 +13,7 @@ _INSTANT = timedelta(microseconds=1)
 
 
 class Ranking:
-    """Ranks go by `modified_at`, which also dates an undated file. So that is kept from ever going back."""
+    """This gives files their `modified_at`, which ranks contents and dates undated files, and never goes back."""
 
     def __init__(self, source: Source, known: Sequence[File], moment: datetime) -> None:
         self._source, self._latest = source, moment + AHEAD
@@ -26,13 +26,13 @@ class Ranking:
             if file.marker:
                 last, newest = self._markings.get(file.marker, (file, file.modified_at))
                 self._markings[file.marker] = (
-                    max(last, file, key=lambda each: each.file_id),
+                    max(last, file, key=lambda version: version.file_id),
                     max(newest, file.modified_at),
                 )
-        self._paths = {(each.slot, each.path) for each in known}
+        self._paths = {(file.slot, file.path) for file in known}
 
     def is_known(self, sighting: Sighting, contract: str) -> bool:
-        """Whether another worker has taken the file in since it was listed."""
+        """Return whether another worker has taken the file in since it was listed."""
         last = self._last_seen(sighting.path)
         return bool(last and (last.etag, last.contract) == (sighting.etag, contract))
 
@@ -43,7 +43,7 @@ class Ranking:
         return replace(file, is_partial=any((file.slot, path) not in self._paths for path in sighting.waiting))
 
     def _last_seen(self, path: str) -> File | None:
-        return max(self.histories.get(path, ()), key=lambda each: each.file_id, default=None)
+        return max(self.histories.get(path, ()), key=lambda version: version.file_id, default=None)
 
     def _own_time(self, sighting: Sighting) -> datetime:
         last, history = self._last_seen(sighting.path), self.histories.get(sighting.path, [])
@@ -51,11 +51,11 @@ class Ranking:
             return last.modified_at
         if sighting.modified_at <= self._latest:
             history[:] = map(self._as_it_came, history)
-        newest = max((each.modified_at for each in history), default=datetime.min)
+        newest = max((version.modified_at for version in history), default=datetime.min)
         return sighting.modified_at if sighting.modified_at >= newest else newest + _INSTANT
 
     def _as_it_came(self, file: File) -> File:
-        """A modification time far ahead was wrong if another follows it, so that content is dated by its arrival."""
+        """Date a content by its arrival if its modification time was far ahead, and another has followed it."""
         return (
             replace(file, modified_at=file.arrived_at)
             if file.modified_at > self._latest and not file.decision

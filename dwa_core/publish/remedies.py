@@ -1,4 +1,4 @@
-"""What a person can do about one content of a file: the decisions that would work, and the setting that mends it."""
+"""Lists what a person can do about one content of a file: the decisions that would work, and the setting to change."""
 
 import re
 from collections.abc import Sequence
@@ -16,13 +16,13 @@ _OF_A_SOURCE = re.compile(r"\b(format\.\w+|recordsAt|completeWhen|maxRejectedRow
 
 @dataclass(frozen=True)
 class Mend:
-    """The place in the project that decides whether such a file loads."""
+    """This is the place in the project that decides whether such a file loads."""
 
     setting: str | None = None
     """A key of the source, such as `format.encoding`, or of its field."""
     field: str | None = None
     group: str | None = None
-    """If the group's own SQL or lookup is at fault."""
+    """The group, if its own SQL or lookup is at fault."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def is_readable(source: Source, file: File) -> bool:
 
 def mend_for(source: Source, reason: str) -> Mend | None:
     """Return the field and the setting that a reason names, if it names any."""
-    named = (each.key for each in source.fields if re.search(rf'fields? "?{re.escape(each.key)}[":]', reason))
+    named = (field.key for field in source.fields if re.search(rf'fields? "?{re.escape(field.key)}[":]', reason))
     field, of_field, of_source = next(named, None), _OF_A_FIELD.search(reason), _OF_A_SOURCE.search(reason)
     if field and of_field:
         return Mend(of_field[0], field)

@@ -13,16 +13,16 @@ from dwa_core.warehouse.interfaces import FolderChanges
 def files_that_lack_rows(ledger: Ledger, tables: Tables, published: Published) -> list[File]:
     """List a source's accepted files that lack rows in Published."""
     files = ledger.read(File, source=published.source.name, status="accepted")
-    return incomplete_files(ledger, tables.of_source(published), [each for each in files if not each.is_discarded])
+    return incomplete_files(ledger, tables.of_source(published), [file for file in files if not file.is_discarded])
 
 
 def read_missing_again(services: Services, ledger: Ledger, published: Published) -> None:
     """Take the stamp off each file that lacks rows, so that it is read again if it is in storage."""
     claim, source = claim_source(services, ledger, published.source), published.source.name
     ids = [
-        each.content_id
-        for each in files_that_lack_rows(ledger, Tables(services.project, ledger.dialect), published)
-        if not each.sealed_at
+        file.content_id
+        for file in files_that_lack_rows(ledger, Tables(services.project, ledger.dialect), published)
+        if not file.sealed_at
     ]
     statements = [ledger.update(File, {"contract": None}, source=source, content_id=ids)] if ids else []
     ledger.commit(statements, claim, folders=FolderChanges(folders_of(published)))

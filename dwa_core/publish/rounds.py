@@ -1,4 +1,4 @@
-"""When a source that DWA fetches itself is due, and the record that it has been fetched."""
+"""Tells when a source that DWA fetches itself is due, and records that it has been fetched."""
 
 from datetime import datetime
 

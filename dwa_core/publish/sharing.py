@@ -32,7 +32,7 @@ _ROOM_PER_ROW = 100
 
 
 class Sharing:
-    """Compares the files of one arrival, each with the one before it in its series."""
+    """This compares the files of one arrival, each with the one before it in its series."""
 
     def __init__(self, services: Services, published: Published, ledger: Ledger, reader: Reader) -> None:
         self._services, self._published, self._ledger, self._reader = services, published, ledger, reader
@@ -87,7 +87,7 @@ class Sharing:
         return None
 
     def _series(self, file: File) -> str:
-        """Each part of a delivery is compared with the same part of the one before."""
+        """Name a file's series, so that each part of a delivery is compared with the same part of the one before."""
         pattern = self._published.source.pattern_of(file.path)
         part = re.sub(r"[0-9a-f-]{20,}", "", pattern.after_date(file.path) if pattern else file.path)
         return f"{stored_name(self._published.source.name)}/{crc32(part.encode()) % _MOST_SERIES}.parquet"

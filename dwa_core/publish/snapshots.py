@@ -46,7 +46,7 @@ class _Snapshot:
 
     def commit(self) -> File:
         ledger, source, level, at = self._ledger, self._source, self._published.records, now()
-        path, found = f"{source.name}/{at:%Y-%m-%dT%H:%M:%S.%f}", json.dumps([each.key for each in source.fields])
+        path, found = f"{source.name}/{at:%Y-%m-%dT%H:%M:%S.%f}", json.dumps([field.key for field in source.fields])
         file = File(source.name, self._id, path, at, "", at, at, False, path, reading_stamp(source), self._id)
         file = replace(file, rows_read=self._stage(), fields_found=found, status="accepted")
         claim, settlement = self._claim, Settlement.of_some(source, [], [file])
@@ -71,7 +71,7 @@ class _Snapshot:
         synonym = self._services.project.settings.naming.ensemble_table("synonym", self._source.name)
         names, _ = self._session.stream(sql.no_rows(origin))
         rows = self._d.work_table(
-            self._rows, sql.typed(synonym, [(each, _column(each, names)) for each in self._published.fields])
+            self._rows, sql.typed(synonym, [(field, _column(field, names)) for field in self._published.fields])
         )
         (summary,) = self._session.query(
             sql.summary(self._rows), [sql.drop_synonym(synonym), sql.create_synonym(synonym, origin), rows]

@@ -17,34 +17,38 @@ _CONTENTS_PER_QUERY = 5_000
 
 def incomplete_contents(ledger: Ledger, source: str, tables: Iterable[Table], contents: Iterable[Content]) -> set[int]:
     """Return the contents that lack some of the rows that were read from them. `tables` are their source's."""
-    levels = [each for each in tables if each.role[0] == "stored"]
-    parts = in_parts(list({each.id: each for each in contents}.values()), _CONTENTS_PER_QUERY)
-    return {each for part in parts for each in _incomplete(ledger, source, levels, part)}
+    levels = [table for table in tables if table.role[0] == "stored"]
+    parts = in_parts(list({content.id: content for content in contents}.values()), _CONTENTS_PER_QUERY)
+    return {content_id for part in parts for content_id in _incomplete(ledger, source, levels, part)}
 
 
 def incomplete_files(ledger: Ledger, tables: Iterable[Table], files: Sequence[File]) -> list[File]:
     """List those of one source's files that lack rows in Published."""
     origins = origins_of(files)
-    contents = (content_of(each, origins) for each in files)
+    contents = (content_of(file, origins) for file in files)
     missing = incomplete_contents(ledger, files[0].source, tables, contents) if files else ()
-    return [each for each in files if each.content_id in missing]
+    return [file for file in files if file.content_id in missing]
 
 
 def _incomplete(ledger: Ledger, source: str, levels: list[Table], contents: Sequence[Content]) -> set[int]:
-    count, found, ids = ledger.dialect.macros("published").count_stored, set(), [each.id for each in contents]
+    count, found, ids = ledger.dialect.macros("published").count_stored, set(), [content.id for content in contents]
     expected: dict[object, Mapping[int, int | None]] = {
-        levels[0].role[1]: {each.id: each.rows_read for each in contents}
+        levels[0].role[1]: {content.id: content.rows_read for content in contents}
     }
     try:
         for table in levels:
-            sizes = [each for each in table.columns if each.identity.endswith(LIST)]
+            sizes = [column for column in table.columns if column.identity.endswith(LIST)]
             query = count(source, StoredLevel.of(table), sizes, as_read(contents))
             rows = {row["content_id"]: row for row in ledger.session.query(query)}
             wanted = expected.get(table.role[1], {})
-            found |= {each for each in ids if rows.get(each, {}).get("row_count", 0) < (wanted.get(each) or 0)}
+            found |= {
+                content_id
+                for content_id in ids
+                if rows.get(content_id, {}).get("row_count", 0) < (wanted.get(content_id) or 0)
+            }
             for number, size in enumerate(sizes):
                 expected[Ref("column", size.identity, table.owner)] = {
-                    each: row[f"size_{number}"] for each, row in rows.items()
+                    content_id: row[f"size_{number}"] for content_id, row in rows.items()
                 }
     except WarehouseError:
         # One file that is missing or damaged fails the query for all, so they are halved until it stands alone.
@@ -53,7 +57,7 @@ def _incomplete(ledger: Ledger, source: str, levels: list[Table], contents: Sequ
         if len(ids) == 1:
             return set(ids)
         halves = in_parts(contents, (len(ids) + 1) // 2)
-        return {each for half in halves for each in _incomplete(ledger, source, levels, half)}
+        return {content_id for half in halves for content_id in _incomplete(ledger, source, levels, half)}
     return found
 
 
@@ -67,12 +71,12 @@ def forgetting(
     if not (ids := sorted(content_ids)):
         return [], None
     unused, used = set(ids), set[int]()
-    for file in (each for each in files if not each.is_discarded):
+    for file in (candidate for candidate in files if not candidate.is_discarded):
         (unused if file.content_id in content_ids else used).update([file.content_id, *file.shares_with])
     source, levels, gone = published.source.name, published.levels.values(), sorted(unused - used)
     statements = [ledger.delete(record, source=source, content_id=ids) for record in (RejectedRow, SharedRows)]
     if ledger.dialect.can.keeps_files:
-        removed = [f"{level.stored}/{each}.parquet" for level in levels for each in gone]
+        removed = [f"{level.stored}/{content_id}.parquet" for level in levels for content_id in gone]
         return statements, FolderChanges(removed=removed)
     delete = ledger.dialect.macros("published").delete_stored
     return statements + [delete(level, gone) for level in levels if gone], None
@@ -80,4 +84,4 @@ def forgetting(
 
 def folders_of(published: Published) -> list[Folder]:
     """Return a source's folders as they are to stay."""
-    return [Folder(each.stored, published.records.stored, each.stored) for each in published.levels.values()]
+    return [Folder(level.stored, published.records.stored, level.stored) for level in published.levels.values()]

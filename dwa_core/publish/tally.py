@@ -16,7 +16,7 @@ _BYTES_TO_FOLLOW = 2**23
 class Tally:
     def __init__(self, meter: Meter, source: str, sightings: Iterable[Sighting]) -> None:
         self._meter, self._source = meter, source
-        self._weights = {each.path: each.file.size + _BYTES_TO_OPEN for each in sightings}
+        self._weights = {sighting.path: sighting.file.size + _BYTES_TO_OPEN for sighting in sightings}
         self._total, self._done = sum(self._weights.values()), 0
         self._within: Callable[[], float] = lambda: 0
         meter.follow(lambda: (self._done + self._within()) / (self._total or 1))
@@ -33,6 +33,6 @@ class Tally:
             yield read
         finally:
             self._within, self._done = lambda: 0, self._done + weight
-        meter.rows += sum(each.rows_read for each in read) if weight else 0
+        meter.rows += sum(file.rows_read for file in read) if weight else 0
         if not self._weights:
             meter.activity = f"publishing {self._source}"
