@@ -12,8 +12,8 @@ from dwa_core.errors import InvalidCallError
 from dwa_core.intake.formats import type_of
 from dwa_core.intake.packing import compression_of
 from dwa_core.project.resolve.project import Project
+from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.paths import is_data, is_listed
-from dwa_core.project.spec.source import Format
 
 
 def infer(project: Project, files: Sequence[Path], encoding: str, headers: Sequence[str]) -> Inferred:

@@ -15,8 +15,8 @@ from dwa_core.intake.formats import TEXT_TYPES, content_of, type_of
 from dwa_core.intake.profile import Samples
 from dwa_core.intake.reader import Reader
 from dwa_core.intake.records import UnreadableError
+from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.naming import loose, words
-from dwa_core.project.spec.source import Format
 
 
 class SampleError(InvalidCallError):

@@ -16,9 +16,10 @@ from dwa_core.intake.column_types import Profiled
 from dwa_core.intake.profile import Profile
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.published import Published
+from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.problems import suggestion
-from dwa_core.project.spec.source import Format, Source
+from dwa_core.project.spec.source import Source
 
 
 @dataclass(frozen=True)

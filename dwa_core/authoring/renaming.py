@@ -113,7 +113,7 @@ class _ColumnRenamer:
         def path(text: str) -> str:
             *steps, last = text.strip().split(".")
             with suppress(ExpressionError):
-                if basis.end(basis.way(steps)).name == self._entity.name and (new := self._attribute(last)) != last:
+                if basis.end(basis.path(steps)).name == self._entity.name and (new := self._attribute(last)) != last:
                     return ".".join([*steps, new])
             return text
 

@@ -14,8 +14,9 @@ from dwa_core.intake.formats import type_of
 from dwa_core.intake.packing import compression_of
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.archive import is_project_file
+from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.paths import is_data, is_listed
-from dwa_core.project.spec.source import Format, Source
+from dwa_core.project.spec.source import Source
 from dwa_core.publish.discovery import Listing
 
 MOST_UPLOADED_BYTES = 20_000_000

@@ -13,10 +13,11 @@ from dwa_core.hosting.interfaces import Files
 from dwa_core.intake.reader import Content, Reader
 from dwa_core.intake.records import parquet, quoted
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import REJECTED_FIELDS, Level, Published, resolve_sources
+from dwa_core.project.resolve.published import Level, Published, resolve_sources
 from dwa_core.project.spec.documents import declare
 from dwa_core.project.spec.problems import Declared, Place, Problem, Problems
 from dwa_core.project.spec.source import MASK, Source
+from dwa_core.project.spec.technical_columns import REJECTED_FIELDS
 from dwa_core.publish.deliveries import too_many_rejected
 from dwa_core.publish.remedies import Mend, mend_for
 

@@ -8,10 +8,10 @@ from dwa_core.authoring.values import Values, as_read
 from dwa_core.errors import UnknownNameError
 from dwa_core.ledger.clock import now
 from dwa_core.project.marts.resolve import with_marts
-from dwa_core.project.marts.resolved import Mart, Output
+from dwa_core.project.marts.resolved import Mart, OutputColumn
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.resolved import Entity, Reference
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.configurations import Configurations
 from dwa_core.project.spec.documents import declare
 from dwa_core.project.spec.mart import MartSpec
@@ -79,7 +79,7 @@ def shape_of(mart: Mart) -> MartShape:
     """Return a mart's columns, each with what it is for."""
     classes, uses = mart.classes, {role.column.name: role.dimension.name for role in mart.roles}
 
-    def column(shown: Column, purpose: Purpose, output: Output | None = None) -> MartColumn:
+    def column(shown: Column, purpose: Purpose, output: OutputColumn | None = None) -> MartColumn:
         data_type = None if output and output.is_estimated else str(shown.type)
         is_sensitive = shown.name in classes and classes[shown.name].is_sensitive
         is_versioned = bool(output and output.is_versioned)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
-from dwa_core.deploy.existing import Existing
+from dwa_core.deploy.existing import ExistingTables
 from dwa_core.deploy.names import new_names
 from dwa_core.deploy.probes import Probes
 from dwa_core.deploy.renames import Renames
@@ -24,7 +24,7 @@ class Comparison:
 
     def __init__(self, services: Services, ledger: Ledger | None, session: Session) -> None:
         """`ledger` is None for a warehouse that has none yet. `session` reaches the warehouse's tables."""
-        self.ledger, self.existing, self.dialect = ledger, Existing(session, services.dialect), services.dialect
+        self.ledger, self.existing, self.dialect = ledger, ExistingTables(session, services.dialect), services.dialect
         self.stored = {each.ref: each for each in ledger.read(Definition)} if ledger else {}
         shapes = {ref: Shape.model_validate_json(each.shape) for ref, each in self.stored.items() if each.shape}
         self.wanted = wanted_shapes(services.project, self.dialect)

@@ -10,7 +10,7 @@ from dwa_core.project.spec.naming import SCHEMAS
 from dwa_core.warehouse.interfaces import Session
 
 
-class Existing:
+class ExistingTables:
     """Asks the warehouse about its tables. It is good until the next DDL."""
 
     def __init__(self, session: Session, dialect: Dialect) -> None:

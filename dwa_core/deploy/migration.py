@@ -12,7 +12,7 @@ from pathlib import Path
 
 import duckdb
 
-from dwa_core.deploy.existing import Existing
+from dwa_core.deploy.existing import ExistingTables
 from dwa_core.deploy.format_1.ensemble import Conversion
 from dwa_core.deploy.format_1.records import TABLES, Upgrade
 from dwa_core.deploy.format_1.shapes import READING, ref_of
@@ -39,7 +39,7 @@ from dwa_core.warehouse.interfaces import Row
 
 
 def migrate(services: Services, ledger: Ledger) -> None:
-    dialect, ddl, existing = ledger.dialect, Ddl(ledger.dialect), Existing(ledger.session, ledger.dialect)
+    dialect, ddl, existing = ledger.dialect, Ddl(ledger.dialect), ExistingTables(ledger.session, ledger.dialect)
     if ledger.read(Header)[0].format_version < FORMAT_VERSION:
         ledger.commit(
             [ledger.update(Header, {"format_version": FORMAT_VERSION, "fingerprint": None}), ledger.macros.stop_all()]
@@ -52,7 +52,7 @@ def migrate(services: Services, ledger: Ledger) -> None:
     if dialect.can.ddl_commits:
         copies = (dialect.macros("ddl").copy_table(_copy(name), _table(name)) for name in missing)
         ledger.commit([*first, *of_kind("once", copies)])
-        first, existing = [], Existing(ledger.session, dialect)
+        first, existing = [], ExistingTables(ledger.session, dialect)
     remade = [table_of(each) for each in RECORDS if each.TABLE in TABLES or not existing.has(table_of(each))]
     statements = [
         *first,
@@ -88,7 +88,7 @@ def migrated_copy(services: Services, ledger: Ledger) -> Iterator[Ledger]:
 
 
 def _upgrade(services: Services, ledger: Ledger) -> tuple[Upgrade, dict[str, list[Row]]]:
-    existing, select = Existing(ledger.session, ledger.dialect), ledger.macros.select
+    existing, select = ExistingTables(ledger.session, ledger.dialect), ledger.macros.select
     rows = {
         name: ledger.session.query(select(_copy(name).name if existing.has(_copy(name)) else name, ["*"]))
         for name in TABLES
@@ -105,7 +105,7 @@ def _files(ledger: Ledger) -> list[File]:
     ]
 
 
-def _with_new_columns(ledger: Ledger, existing: Existing) -> Iterator[str | Statement]:
+def _with_new_columns(ledger: Ledger, existing: ExistingTables) -> Iterator[str | Statement]:
     """Give the statements that add columns to the tables which stay, as views stand on them."""
     added = {
         record: [each for each in table_of(record).columns if each.name not in present]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
-from dwa_core.deploy.existing import Existing
+from dwa_core.deploy.existing import ExistingTables
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, of_kind
@@ -151,7 +151,7 @@ def _mapped(names: Names, renamed: Mapping[str, str]) -> Names:
     return tuple(renamed.get(each, each) for each in names)
 
 
-def moving(moves: Iterable[Move], dialect: Dialect, existing: Existing | None = None) -> list[Statement]:
+def moving(moves: Iterable[Move], dialect: Dialect, existing: ExistingTables | None = None) -> list[Statement]:
     """Return the statements of a round. With `existing`, those that an earlier try has made are left out."""
     d, ddl, own = dialect.d, Ddl(dialect), [each for each in moves if not each.old.is_folder]
     views = [each for each in own if each.old.query]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dwa_core.deploy.comparison import Comparison
-from dwa_core.deploy.existing import Existing
+from dwa_core.deploy.existing import ExistingTables
 from dwa_core.deploy.renamed_records import following_renames, moved_folders
 from dwa_core.deploy.renames import moving
 from dwa_core.deploy.stamps import packed_shape
@@ -31,7 +31,7 @@ def rename(ledger: Ledger, comparison: Comparison) -> list[Ref]:
     # A definition that was paused before it was ever deployed has a row, but nothing to keep.
     waiting = [ref for ref, each in stored.items() if not each.shape]
     for number, own in enumerate(renames.rounds):
-        existing, is_first = Existing(ledger.session, dialect), number == 0
+        existing, is_first = ExistingTables(ledger.session, dialect), number == 0
         views = [each.new for each in own.moves if each.new.query and not dialect.can.binds_views]
         rows = [
             (ref.kind, renames.former(ref).name if is_first else ref.name, ref.name, packed)

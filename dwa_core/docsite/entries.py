@@ -7,7 +7,8 @@ from dwa_core.exports.tables import PublicTable, checks_by_table, public_tables
 from dwa_core.generate.dialect import Dialect
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column, Published
+from dwa_core.project.resolve.published import Published
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.followup import Check
 from dwa_core.project.spec.refs import Ref
 from dwa_core.reports.lineage import KINDS, End

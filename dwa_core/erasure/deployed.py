@@ -9,8 +9,8 @@ from dwa_core.ledger.load_facts import KEY_FACT
 from dwa_core.ledger.records import Definition
 from dwa_core.ledger.shapes import Shape
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.resolved import Entity
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Ref
 
 

@@ -10,6 +10,7 @@ from dwa_core.hosting.interfaces import Shelf
 from dwa_core.intake.differences import label_of
 from dwa_core.intake.records import text
 from dwa_core.project.spec.naming import stored_name
+from dwa_core.project.spec.technical_columns import ORIGIN, names_of
 from dwa_core.warehouse.interfaces import Row
 
 
@@ -41,7 +42,7 @@ def _without(engine: duckdb.DuckDBPyConnection, index: Path, label: str, places:
 
     They stay in it, so that the next snapshot is known to have left them out.
     """
-    ids, numbers = ([row[name] for row in places] for name in ("dwa_content_id", "dwa_row"))
+    ids, numbers = ([row[name] for row in places] for name in names_of(ORIGIN))
     engine.execute(
         f"CREATE OR REPLACE TABLE places AS SELECT unnest({ids}) AS origin_id, unnest({numbers}) AS origin_row"
     )

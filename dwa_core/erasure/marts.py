@@ -12,11 +12,12 @@ from dwa_core.generate.dialect import tokens_in
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.project.marts.resolved import Mart, Origin, Output, Technical
+from dwa_core.project.marts.resolved import Mart, Origin, OutputColumn, TechnicalColumn
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.erasing import Holder, KeyList, Reach
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column, Field
+from dwa_core.project.resolve.published import Field
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.source import dotted
 from dwa_core.project.spec.types import VARCHAR
 from dwa_core.warehouse.interfaces import WarehouseError
@@ -177,7 +178,7 @@ class MartErasure:
             by_key = {name for name in self._copied[mart.name] if not self._origins[mart.name][name] & of_peers}
             names -= set() if mart.name in keyless else by_key
             tokens = [each for each in mart.key_columns if each.name in names and tokens_in(each.type)]
-            stored: list[Output | Technical] = [*mart.values, *mart.carried]
+            stored: list[OutputColumn | TechnicalColumn] = [*mart.values, *mart.carried]
             outputs = [each for each in stored if each.column.name in names]
             if not (tokens or outputs):
                 continue

@@ -17,7 +17,8 @@ from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import Applied, Delivery, Failure, File, Swept
 from dwa_core.ledger.services import Services
 from dwa_core.project.marts.resolved import Mart, Origin
-from dwa_core.project.resolve.published import Column, Field, Level, Published, is_within
+from dwa_core.project.resolve.published import Field, Level, Published, is_within
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.source import LIST, MASK
 from dwa_core.publish.settlement import claim_source

@@ -9,8 +9,8 @@ from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.project.resolve.erasing import Holder
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.resolved import Satellite
+from dwa_core.project.spec.columns import Column
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dwa_core.exports.tables import PublicTable, checks_by_table, public_tables,
 from dwa_core.generate.dialect import Dialect
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.followup import Threshold
 from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.types import TIMESTAMP

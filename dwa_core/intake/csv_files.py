@@ -31,7 +31,8 @@ from dwa_core.intake.records import (
 from dwa_core.intake.splitting import CELL, MISPLACED, OVERSIZED, UNCLOSED, Splitter, as_relation, height
 from dwa_core.intake.streams import Stream
 from dwa_core.intake.tables import Rows, check_titles, find_header
-from dwa_core.project.spec.source import Format, Source
+from dwa_core.project.spec.formats import Format
+from dwa_core.project.spec.source import Source
 
 _DELIMITERS = ",;\t|"
 # Excel's way to name the separator. Saved again, the line is quoted and padded with empty cells.

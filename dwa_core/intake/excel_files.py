@@ -21,7 +21,8 @@ from dwa_core.intake.records import (
     unmatched,
 )
 from dwa_core.intake.tables import Rows, check_titles, could_be_record, find_header, with_digits
-from dwa_core.project.spec.source import Format, Source
+from dwa_core.project.spec.formats import Format
+from dwa_core.project.spec.source import Source
 
 _MOST_SHORT_NOTES = 5
 _MOST_WORDS_OF_AN_ENTRY = 4

@@ -8,7 +8,7 @@ import duckdb
 
 from dwa_core.errors import DiskFullError, TransientError
 from dwa_core.intake.records import ENCODING_FIX, TOO_LONG, UnreadableError
-from dwa_core.project.spec.source import FileType
+from dwa_core.project.spec.formats import FileType
 
 _WRITE_FAILED = re.compile("Could not write|Async write failed")
 

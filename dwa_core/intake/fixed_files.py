@@ -9,8 +9,9 @@ from duckdb import DuckDBPyConnection
 from dwa_core.intake import lines
 from dwa_core.intake.records import DAMAGE, TOO_LONG, Cell, Records, UnreadableError, text
 from dwa_core.intake.splitting import CELL, OVERSIZED, Splitter, as_relation
+from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.naming import loose
-from dwa_core.project.spec.source import Format, Source
+from dwa_core.project.spec.source import Source
 from dwa_core.project.spec.types import Kind
 
 _PIECE_CHARACTERS = 2**20

@@ -8,7 +8,8 @@ from duckdb import DuckDBPyConnection
 
 from dwa_core.intake.packing import actual_compression, plain_name, unpacked
 from dwa_core.intake.records import Records, UnreadableError
-from dwa_core.project.spec.source import FileType, Format, Source
+from dwa_core.project.spec.formats import FileType, Format
+from dwa_core.project.spec.source import Source
 
 # Each is imported when a file needs it. A version of a Delta table comes as one Parquet file.
 READERS: dict[FileType, str] = {

@@ -8,7 +8,7 @@ from shutil import copyfileobj
 from typing import TextIO
 
 from dwa_core.intake.records import MAX_RECORD_BYTES, TOO_LONG, UnreadableError
-from dwa_core.project.spec.source import Format
+from dwa_core.project.spec.formats import Format
 
 _PIECE = 2**16
 # DOS and some mainframe transfers close a file with Ctrl-Z.

@@ -19,6 +19,7 @@ from dwa_core.intake.records import (
 )
 from dwa_core.project.resolve.published import Steps, label, size_of
 from dwa_core.project.spec.source import LIST, Source, dotted, lists_along
+from dwa_core.project.spec.technical_columns import ROW, position_name
 
 # DuckDB reads a JSON number through a double, which rounds a long one and respells 1.10 or 1e2. In a record that has
 # such a number, numbers are first made into marked strings. The pattern passes over each string as a whole.
@@ -203,4 +204,4 @@ class _Paths:
 
 
 def _numbers(steps: Steps) -> list[str]:
-    return ["dwa_row", *(f"dwa_position_{depth + 1}" for depth in range(steps.count(LIST)))] if steps else []
+    return [ROW.name, *(position_name(depth + 1) for depth in range(steps.count(LIST)))] if steps else []

@@ -8,8 +8,8 @@ from typing import IO, cast
 from zipfile import BadZipFile, ZipFile
 
 from dwa_core.intake.records import UnreadableError
+from dwa_core.project.spec.formats import Compression, Format
 from dwa_core.project.spec.paths import is_data
-from dwa_core.project.spec.source import Compression, Format
 
 MAX_UNPACKED_BYTES = 50 * 2**30
 MAX_PACKING = 500

@@ -18,7 +18,9 @@ from dwa_core.intake.reader import Content, Reader, folder_values
 from dwa_core.intake.records import UnreadableError, UnreadSheetError, parquet, text
 from dwa_core.intake.shape import Leaf, Shape, merged_leaf, respelled, shape_of
 from dwa_core.project.resolve.published import Steps
-from dwa_core.project.spec.source import LIST, FileType, Format, Source
+from dwa_core.project.spec.formats import FileType, Format
+from dwa_core.project.spec.source import LIST, Source
+from dwa_core.project.spec.technical_columns import position_name
 
 _MOST_KEY_CANDIDATES = 8
 
@@ -157,7 +159,7 @@ class Samples:
         within = [
             "dwa_file",
             *(["dwa_row"] if level else []),
-            *(f"dwa_position_{n}" for n in range(1, level.count(LIST))),
+            *(position_name(n) for n in range(1, level.count(LIST))),
         ]
         usable = [column for column in fields if column.is_filled and not re.match("Decimal|Boolean", column.data_type)]
         for candidate in _combinations(usable):

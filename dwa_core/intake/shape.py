@@ -13,8 +13,9 @@ from dwa_core.intake.nested import contents, keys_at
 from dwa_core.intake.parquet_files import ParquetTable
 from dwa_core.intake.records import OWN_NUMBER, text
 from dwa_core.project.resolve.published import Steps, label
+from dwa_core.project.spec.formats import FileType, Format
 from dwa_core.project.spec.naming import loose
-from dwa_core.project.spec.source import LIST, FileType, Format
+from dwa_core.project.spec.source import LIST
 
 _DEEPEST = 12
 # An object with more keys than this is a map, whose keys are data. It is kept as JSON text.

@@ -14,7 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from dwa_core.intake.lines import line_end
 from dwa_core.intake.records import DAMAGE, ESCAPED, MAX_RECORD_BYTES, UnreadableError, parquet, text
-from dwa_core.project.spec.source import Format
+from dwa_core.project.spec.formats import Format
 
 # Lone surrogates, which no decoded text holds.
 CELL, _RECORD, _VALUE, MISPLACED, UNCLOSED, OVERSIZED = map(chr, range(0xD800, 0xD806))

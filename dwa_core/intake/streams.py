@@ -13,7 +13,7 @@ import duckdb
 from dwa_core.intake import lines
 from dwa_core.intake.records import DAMAGE, MAX_RECORD_BYTES
 from dwa_core.intake.splitting import CELL
-from dwa_core.project.spec.source import Format
+from dwa_core.project.spec.formats import Format
 
 Pieces = Callable[[], Iterator[bytes]]
 """Gives a file's bytes from its start, as often as it is called."""

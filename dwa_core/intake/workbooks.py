@@ -17,8 +17,8 @@ from dwa_core.intake.formulas import check_formulas
 from dwa_core.intake.numbers import EITHER
 from dwa_core.intake.packing import check_growth
 from dwa_core.intake.records import HEADER_SEARCH_ROWS, Cell, Line, UnreadableError
+from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.problems import suggestion
-from dwa_core.project.spec.source import Format
 
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_CELLS = 30_000_000

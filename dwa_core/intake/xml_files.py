@@ -20,8 +20,9 @@ from dwa_core.intake.json_files import converted_records
 from dwa_core.intake.lines import as_utf8
 from dwa_core.intake.records import ENCODING_FIX, TOO_LONG, Records, UnreadableError
 from dwa_core.project.resolve.published import Steps
+from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.naming import loose
-from dwa_core.project.spec.source import LIST, Format, Source
+from dwa_core.project.spec.source import LIST, Source
 
 _TOO_LARGE = f"{TOO_LONG} Check recordsAt."
 _INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from dwa_core.ledger.facts import Fact, as_atom, declared_facts
 from dwa_core.ledger.load_facts import column_refs
-from dwa_core.project.marts.resolved import Formula, Hop, Mart, Role, Technical, Term
+from dwa_core.project.marts.resolved import Formula, Hop, Mart, Role, TechnicalColumn, Term
 from dwa_core.project.resolve.graph import Node
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.configurations import START
@@ -76,7 +76,7 @@ def mart_facts(mart: Mart, project: Project) -> Iterator[Fact]:
         yield Fact("marts.inferMembers", column_refs(fact.ref, [role.column]), (*rows, *_by(fact, role)))
 
 
-def _technical_facts(mart: Mart, technical: Technical, keeps_versions: bool) -> Iterator[Fact]:
+def _technical_facts(mart: Mart, technical: TechnicalColumn, keeps_versions: bool) -> Iterator[Fact]:
     own = column_refs(mart.ref, [technical.column])
     is_only_copy = technical.mode == "Target" or (keeps_versions and technical.configuration == START)
     yield Fact("configurations.dataType", own, (str(technical.column.type),), is_only_copy)

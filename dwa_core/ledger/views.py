@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.tables import Table, published_query
 from dwa_core.ledger.shapes import Shape
-from dwa_core.project.resolve.resolved import Numbers, Satellite
+from dwa_core.project.resolve.resolved import Satellite, SequenceTable
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Atoms, Ref
 from dwa_core.project.spec.technical_columns import HUB_KEY, PARENT_KEY, PARTNER_KEY
@@ -21,7 +21,7 @@ class SurrogateKey(NamedTuple):
     """A business key, and the table of its numbers if it is not hashed."""
 
     columns: list[Column]
-    numbers: Numbers | None
+    numbers: SequenceTable | None
 
 
 def with_views(shapes: Mapping[Ref, Shape], dialect: Dialect) -> dict[Ref, Shape]:
@@ -109,9 +109,9 @@ class _Views:
             for name, (end, refs) in zip((HUB_KEY, second), ends, strict=False)
         }
 
-    def _numbers(self, entity: Ref) -> Numbers | None:
+    def _numbers(self, entity: Ref) -> SequenceTable | None:
         table = self._shapes[entity].table("numbers") if entity in self._shapes else None
-        return Numbers(table.name, tuple(_pick(table.columns, self._key(entity)))) if table else None
+        return SequenceTable(table.name, tuple(_pick(table.columns, self._key(entity)))) if table else None
 
     def _key(self, entity: Ref) -> Atoms:
         return self._shapes[entity].value_of("models.attributes.businessKey") or ()

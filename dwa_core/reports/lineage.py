@@ -8,8 +8,9 @@ from dwa_core.errors import UnknownNameError
 from dwa_core.project.marts.resolved import Formula, Mart
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column, Field, LookedUp
+from dwa_core.project.resolve.published import Field, LookedUp
 from dwa_core.project.resolve.resolved import Group, Target
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.problems import suggestion
 

@@ -10,10 +10,11 @@ from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.masking import Masks, safe_error
 from dwa_core.ledger.services import Services
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.problems import suggestion
 from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.source import MASK
+from dwa_core.project.spec.technical_columns import DELIVERY_TIME, ORIGIN, VALID_FROM
 from dwa_core.project.spec.types import VARCHAR
 from dwa_core.reports.overview import deployed_ledger
 from dwa_core.warehouse.interfaces import WarehouseError
@@ -110,15 +111,15 @@ def _tables(project: Project, ledger: Ledger) -> dict[str, _Table]:
 def _declared(project: Project) -> Iterator[_Table]:
     for name, source in project.sources.items():
         for steps, level in source.levels.items():
-            order = ["dwa_delivery_time", "dwa_content_id", "dwa_row", *_named(level.positions)]
+            order = _named([DELIVERY_TIME, *ORIGIN, *level.positions])
             yield _Table("published", level.table, order, None if steps else Ref("source", name))
     for entity in project.entities.values():
         key, links = _named(entity.key), [reference.link for reference in entity.references if reference.link]
         yield _Table("core", entity.table, key, Ref("object", entity.name))
-        yield _Table("core", entity.history, [*key, "dwa_valid_from"])
+        yield _Table("core", entity.history, [*key, VALID_FROM.name])
         yield from (_Table("ensemble", keyed.table, list(keyed.hashes)) for keyed in (entity.hub, *links))
         yield from (
-            _Table("ensemble", target.satellite, [*key, "dwa_valid_from"]) for target in project.targets_of(entity)
+            _Table("ensemble", target.satellite, [*key, VALID_FROM.name]) for target in project.targets_of(entity)
         )
     yield from (_Table("mart", mart.table, _named(mart.identity), mart.ref) for mart in project.marts.values())
 

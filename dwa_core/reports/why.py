@@ -15,10 +15,12 @@ from dwa_core.ledger.services import Services
 from dwa_core.project.resolve.bindings import spelled
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column, LookedUp
+from dwa_core.project.resolve.published import LookedUp
 from dwa_core.project.resolve.resolved import Entity, Group, Target
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.problems import suggestion
 from dwa_core.project.spec.source import MASK
+from dwa_core.project.spec.technical_columns import VALIDITY, names_of
 from dwa_core.reports.key_accounts import Deletion, UnloadedRow, deletion, may_end, unloaded_rows
 from dwa_core.reports.key_search import KeySearch, Place
 from dwa_core.warehouse.interfaces import Row, WarehouseError
@@ -220,7 +222,7 @@ class _Explainer:
     def version(self, entity: Entity, merged: Row, *, is_followed: bool) -> Version:
         start, end = merged["dwa_valid_from"], merged["dwa_valid_to"]
         # A group may begin or cease to speak while the merged version stays as it is.
-        times = {row[name] for _, row in self._versions for name in ("dwa_valid_from", "dwa_valid_to") if row[name]}
+        times = {row[name] for _, row in self._versions for name in names_of(VALIDITY) if row[name]}
         instants = [start, *sorted(time for time in times if start < time < (end or datetime.max))]
         ranked = {time: self._holders(time) for time in instants}
         origins = [origin for column in entity.values or entity.key if (origin := self._origin(column, ranked))]

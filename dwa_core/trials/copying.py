@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 
-from dwa_core.deploy.existing import Existing
+from dwa_core.deploy.existing import ExistingTables
 from dwa_core.errors import TransientError
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.statements import Statement
@@ -127,7 +127,7 @@ def copy_others(real: Services, scratch: Services, named: Collection[tuple[str, 
         return
     sql, ddl = dialect.macros("trials"), dialect.macros("ddl")
     with real.ledger() as origin, scratch.ledger() as copy:
-        existing, prefix = Existing(copy.session, dialect), real.dialect.schema_prefix
+        existing, prefix = ExistingTables(copy.session, dialect), real.dialect.schema_prefix
         # The schema and name that each has in the real warehouse, by those that SQL gives it.
         places = {name: (prefix * (name[0] in SCHEMAS) + name[0], name[1]) for name in named}
         rows = origin.session.query(sql.tables_in(sorted({schema for schema, _ in places.values()})))

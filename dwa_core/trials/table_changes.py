@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.project.resolve.published import Column
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.source import MASK
 from dwa_core.project.spec.types import VARCHAR, DataType, Kind
 from dwa_core.warehouse.interfaces import Row

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from dwa_core.cli.main import dwa
 from dwa_core.cli.starter import EXAMPLES
 from dwa_core.intake.shape import shape_of
-from dwa_core.project.spec.source import Format
+from dwa_core.project.spec.formats import Format
 from tests import chinook
 from tests.authoring.inferring import declared, infer, sample
 from tests.harness import Site

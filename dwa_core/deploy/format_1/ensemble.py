@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from hashlib import sha256
 
-from dwa_core.deploy.existing import Existing
+from dwa_core.deploy.existing import ExistingTables
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, of_kind
@@ -35,11 +35,11 @@ class Conversion:
         self._tables = [table for shape in shapes.values() for table in shape.tables]
         self._views = [each for each in self._tables if each.role[0] in _NOW_VIEWS]
 
-    def setting_aside(self, existing: Existing) -> list[Statement]:
+    def setting_aside(self, existing: ExistingTables) -> list[Statement]:
         due = (replace(each, query=None) for each in self._views if not existing.has(_aside(each)))
         return of_kind("once", (self._dialect.d.rename_table(each, _aside(each).name) for each in due))
 
-    def statements(self, existing: Existing) -> Iterator[str | Statement]:
+    def statements(self, existing: ExistingTables) -> Iterator[str | Statement]:
         """`existing` is asked at once: where DDL commits, after the tables are set aside, and elsewhere before."""
         can, views = self._dialect.can, [each for each in self._tables if each.query and each.schema != "published"]
         rebinding = self._dialect.d.rebinding(self._views) if self._views else None

@@ -112,7 +112,7 @@ class ObjectBasis(Basis):
 
     def term(self, name: str, fallback: str | None = None) -> Term:
         *steps, last = name.split(".")
-        path = self.way(steps)
+        path = self.path(steps)
         if not (column := self._listed[self.end(path).name].column(last)):
             own = self._listed[self.end(path).name]
             above = [
@@ -137,7 +137,7 @@ class ObjectBasis(Basis):
     def end(self, path: ParentPath) -> Entity:
         return self._entities[path[-1].parent] if path else self._root
 
-    def way(self, steps: Sequence[str]) -> ParentPath:
+    def path(self, steps: Sequence[str]) -> ParentPath:
         """Return the one path that these names of parents or roles spell."""
         path: ParentPath = ()
         for step in steps[bool(steps) and loose(steps[0]) == loose(self._root.name) :]:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from dwa_core.project.marts.bases import SNAPSHOT_DATE, Basis, ObjectBasis, QueryBasis, SnapshotBasis
-from dwa_core.project.marts.resolved import Formula, Mart, Output, Role, Term
-from dwa_core.project.marts.technical import TechnicalColumns
+from dwa_core.project.marts.resolved import Formula, Mart, OutputColumn, Role, Term
+from dwa_core.project.marts.technical import TechnicalResolver
 from dwa_core.project.marts.types import EngineTypes
 from dwa_core.project.resolve.bindings import reported
 from dwa_core.project.resolve.catalog import Catalog
@@ -138,7 +138,7 @@ class _Resolver:
                     f"{hop.entity.name} drops its past versions, so the earlier periods would be wrong",
                     "Remove retain from that object, or set it on its sources, which keeps its history.",
                 )
-        technical = TechnicalColumns(self._declared, self._basis, values, self._project.settings, self._problems)
+        technical = TechnicalResolver(self._declared, self._basis, values, self._project.settings, self._problems)
         return Mart(
             spec=spec,
             table=naming.table(spec.name),
@@ -182,7 +182,7 @@ class _Resolver:
         entity = self._basis.hops[0].entity
         return ", ".join(sorted({target.group.source for target in self._project.targets_of(entity)})) or entity.name
 
-    def _outputs(self, technical: set[str]) -> tuple[tuple[Output, ...], tuple[Output, ...]]:
+    def _outputs(self, technical: set[str]) -> tuple[tuple[OutputColumn, ...], tuple[OutputColumn, ...]]:
         """Return the business key, and the other columns. With none declared, those are all that the basis has."""
         spec, (key, others) = self._spec, self._names_in_basis()
         declared = [Declared(column, self._place.at("columns", index)) for index, column in enumerate(spec.columns)]
@@ -226,7 +226,7 @@ class _Resolver:
             key.append(SNAPSHOT_DATE)
         return key, list(listed.columns)
 
-    def _output(self, spec: ColumnSpec, place: Place, *, is_key: bool) -> Output:
+    def _output(self, spec: ColumnSpec, place: Place, *, is_key: bool) -> OutputColumn:
         name = self._naming.column(spec.name)
         if spec.calculation:
             formula = self._calculated(spec.calculation, place.at("calculation"))
@@ -243,7 +243,7 @@ class _Resolver:
                 "Remove dataType, or say how to convert it in a calculation.",
             )
         column = Column(name, data_type, spec.description or self._described(formula), PLAIN.column(spec.name))
-        return Output(column, formula, spec.change_type == "type2", is_estimated)
+        return OutputColumn(column, formula, spec.change_type == "type2", is_estimated)
 
     def _described(self, formula: Formula) -> str:
         if formula.text or len(origins := formula.terms[0].origins) != 1:
@@ -287,7 +287,7 @@ class _Resolver:
             raise ExpressionError(f"{use.as_of} is not a time", "Name a Date or a Timestamp in asOf.")
         hops = [hop for hop in self._basis.hops if all(term.alias == hop.alias for term in terms)]
         by = tuple(
-            Output(column, Formula((term,), place=place))
+            OutputColumn(column, Formula((term,), place=place))
             for term, column in zip(terms, dimension.key_columns, strict=True)
         )
         own = Column(name, INTEGER, f"Refers to {dimension.name}.", PLAIN.column(use.name or dimension.name, "key"))
@@ -321,7 +321,7 @@ class _Resolver:
             *_, last = (use.by or ("",))[0].split(".")
             roles = {reference.role for reference in self._project.references_to(entity) if reference.role}
             if not use.by or (len(use.by) == 1 and loose(last) in map(loose, {entity.name, *roles})):
-                path = basis.way(use.by[0].split(".")) if use.by else basis.path_to(entity, use.name)
+                path = basis.path(use.by[0].split(".")) if use.by else basis.path_to(entity, use.name)
                 return [basis.term_at(path, column) for column in basis.end(path).key]
         if not use.by and dimension.spec.kind == "date":
             raise ExpressionError(f"it is not known which date to look up in {dimension.name}", "Name it in by.")

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.spec.columns import Column
-from dwa_core.project.spec.configurations import AUDIT_ID, END, IS_CURRENT, IS_DELETED, START, Effective, Mode
+from dwa_core.project.spec.configurations import (
+    AUDIT_ID,
+    END,
+    IS_CURRENT,
+    IS_DELETED,
+    START,
+    EffectiveConfiguration,
+    Mode,
+)
 from dwa_core.project.spec.mart import MartSpec
 from dwa_core.project.spec.problems import Place
 from dwa_core.project.spec.refs import Ref
@@ -88,7 +96,7 @@ class Formula:
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputColumn:
     """Represents a column of the mart, with what fills it."""
 
     column: Column
@@ -103,7 +111,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Technical:
+class TechnicalColumn:
     """Represents a column that a configuration adds to a mart, such as `RowStartDate`."""
 
     configuration: str
@@ -112,7 +120,7 @@ class Technical:
     default: str | None
     formula: Formula | None = None
     """The formula reads the source's row, or DWA's own values under the alias `v`."""
-    hashed: tuple[Output, ...] = ()
+    hashed: tuple[OutputColumn, ...] = ()
     fallback: Formula | None = None
     """This gives DWA's own value where the source has none."""
     place: Place | None = field(default=None, compare=False)
@@ -149,7 +157,7 @@ class Role:
 
     dimension: "Mart"
     column: Column
-    by: tuple[Output, ...]
+    by: tuple[OutputColumn, ...]
     """These give the dimension's business key, from the fact's row."""
     as_of: Formula | None
     hop: Hop | None
@@ -177,11 +185,11 @@ class Mart:
     query: str
     reads: tuple[tuple[str, str], ...]
     """This has the layer and the name of each source, object and mart in its query."""
-    key: tuple[Output, ...]
-    values: tuple[Output, ...]
-    technical: tuple[Technical, ...]
+    key: tuple[OutputColumn, ...]
+    values: tuple[OutputColumn, ...]
+    technical: tuple[TechnicalColumn, ...]
     roles: tuple[Role, ...]
-    configurations: tuple[Effective, ...]
+    configurations: tuple[EffectiveConfiguration, ...]
     dependencies: tuple[str, ...]
     record_source: str
     bounds: tuple[str, str]
@@ -206,7 +214,7 @@ class Mart:
 
     @property
     def classes(self) -> dict[str, Classes]:
-        own: list[Output | Technical] = [*self.key, *self.values, *self.technical]
+        own: list[OutputColumn | TechnicalColumn] = [*self.key, *self.values, *self.technical]
         found = {output.column.name: output.classes for output in own}
         # A date's key gives the date away.
         dated = (role for role in self.roles if role.dimension.spec.kind == "date")
@@ -214,13 +222,13 @@ class Mart:
         return {name: classes for name, classes in found.items() if classes}
 
     @property
-    def start(self) -> Technical | None:
+    def start(self) -> TechnicalColumn | None:
         """Return the start column of a dimension whose source dates its versions."""
         own = (technical for technical in self.technical if technical.configuration == START and technical.is_carried)
         return next(own, None) if self.surrogate else None
 
     @property
-    def end(self) -> Technical | None:
+    def end(self) -> TechnicalColumn | None:
         """Return the end column of a dimension whose source says when its versions end."""
         own = (
             technical for technical in self.carried if technical.configuration == END and technical.column.type.has_day
@@ -228,7 +236,7 @@ class Mart:
         return next(own, None) if self.surrogate else None
 
     @property
-    def carried(self) -> tuple[Technical, ...]:
+    def carried(self) -> tuple[TechnicalColumn, ...]:
         return tuple(technical for technical in self.technical if technical.is_carried)
 
     @property
@@ -277,5 +285,5 @@ class Mart:
         return self.spec.kind == "dimension" and self.spec.infer_members
 
 
-def _columns(owners: Iterable[Output | Technical | Role]) -> list[Column]:
+def _columns(owners: Iterable[OutputColumn | TechnicalColumn | Role]) -> list[Column]:
     return [output.column for output in owners]

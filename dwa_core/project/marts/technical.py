@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dwa_core.project.marts.bases import Basis
-from dwa_core.project.marts.resolved import Formula, Output, Technical, Term
+from dwa_core.project.marts.resolved import Formula, OutputColumn, TechnicalColumn, Term
 from dwa_core.project.resolve.bindings import reported, spelled
 from dwa_core.project.resolve.expressions import ExpressionError, with_names
 from dwa_core.project.spec import configurations as names
 from dwa_core.project.spec.columns import Column
-from dwa_core.project.spec.configurations import BUILT_IN, Effective
+from dwa_core.project.spec.configurations import BUILT_IN, EffectiveConfiguration
 from dwa_core.project.spec.mart import MartSpec
 from dwa_core.project.spec.naming import Namespace
 from dwa_core.project.spec.problems import Declared, Problems
@@ -38,14 +38,14 @@ def is_technical(identity: str) -> bool:
     return identity.startswith(technical_identity(""))
 
 
-class TechnicalColumns:
+class TechnicalResolver:
     """Resolves the configurations of one mart into its technical columns."""
 
     def __init__(
         self,
         declared: Declared[MartSpec],
         basis: Basis,
-        values: Sequence[Output],
+        values: Sequence[OutputColumn],
         settings: Settings,
         problems: Problems,
     ) -> None:
@@ -53,7 +53,7 @@ class TechnicalColumns:
         self._settings, self._problems = settings, problems
         self._attribute = "factAttribute" if self._spec.is_fact else "dimAttribute"
 
-    def of(self, configurations: Sequence[Effective], columns: Namespace) -> Iterator[Technical]:
+    def of(self, configurations: Sequence[EffectiveConfiguration], columns: Namespace) -> Iterator[TechnicalColumn]:
         for configuration in configurations:
             mode = configuration.spec.fact_attribute if self._spec.is_fact else configuration.spec.dim_attribute
             if mode == "Ignore" or not self._applies(configuration.spec.name):
@@ -84,9 +84,9 @@ class TechnicalColumns:
                 "sqlSourceExpression",
                 configuration.place("dataType", configuration.place(self._attribute, self._place)),
             )
-            yield Technical(spec.name, column, mode, default, formula, hashed, fallback, place)
+            yield TechnicalColumn(spec.name, column, mode, default, formula, hashed, fallback, place)
 
-    def bound(self, configuration: Effective) -> str:
+    def bound(self, configuration: EffectiveConfiguration) -> str:
         """Return a configuration's default as a timestamp, which is the start or the end of time."""
         with reported(self._problems, configuration.place("default", self._place)):
             return _constant(configuration.spec.default, TIMESTAMP) or ""
@@ -97,11 +97,11 @@ class TechnicalColumns:
             return self._spec.kind != "date" and self._spec.infer_members
         return name not in (names.HASH_1, names.HASH_2) or bool(self._hashed(name))
 
-    def _hashed(self, name: str) -> tuple[Output, ...]:
+    def _hashed(self, name: str) -> tuple[OutputColumn, ...]:
         excluded = {names.HASH_1: True, names.HASH_2: False}.get(name)
         return tuple(output for output in self._values if output.is_versioned is not excluded)
 
-    def _formula(self, configuration: Effective, column: Column) -> Formula:
+    def _formula(self, configuration: EffectiveConfiguration, column: Column) -> Formula:
         spec = configuration.spec
         if spec.name == names.START and not column.type.has_day:
             raise ExpressionError(f"{spec.name} is {column.type}", "Set its dataType to Timestamp or Date.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from dwa_core.project.resolve.resolved import Entity, HubOrLink, Numbers, Reference
+from dwa_core.project.resolve.resolved import Entity, HubOrLink, Reference, SequenceTable
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.model import Attribute, ModelObject
 from dwa_core.project.spec.naming import PLAIN, Namespace
@@ -185,10 +185,10 @@ class Model:
             self._numbers(edge.child, edge.parent),
         )
 
-    def _numbers(self, *models: ModelObject) -> tuple[Numbers, ...]:
+    def _numbers(self, *models: ModelObject) -> tuple[SequenceTable, ...]:
         own = models if self._is_numbered else ()
         return tuple(
-            Numbers(self.naming.ensemble_table("keys", model.name), tuple(map(self.column_of, model.key)))
+            SequenceTable(self.naming.ensemble_table("keys", model.name), tuple(map(self.column_of, model.key)))
             for model in own
         )
 

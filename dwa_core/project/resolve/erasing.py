@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Column, Field, LookedUp, Provided, Published, Steps, deepest, is_within
+from dwa_core.project.resolve.published import Field, LookedUp, Provided, Published, Steps, deepest, is_within
 from dwa_core.project.resolve.resolved import Entity, Expression, Group, Lookup, Reference, Target, Value
+from dwa_core.project.spec.columns import Column
 
 Scope = Literal["key", "referring"]
 Clears = Literal["all", "sensitive", "nothing"]

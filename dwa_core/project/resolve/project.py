@@ -12,7 +12,7 @@ from dwa_core.project.marts.types import EngineTypes
 from dwa_core.project.resolve.folders import PathMask
 from dwa_core.project.resolve.graph import Graph
 from dwa_core.project.resolve.published import Published
-from dwa_core.project.resolve.resolved import Entity, Group, Numbers, Reference, Satellite, Target
+from dwa_core.project.resolve.resolved import Entity, Group, Reference, Satellite, SequenceTable, Target
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.model import ModelObject
 from dwa_core.project.spec.problems import Place, Problems
@@ -122,7 +122,7 @@ class Project:
     def satellites_of(self, entity: Entity) -> list[Satellite]:
         return list(map(self.satellite_of, self.targets_of(entity)))
 
-    def numbered_by(self, target: Target) -> list[tuple[Numbers, tuple[Column, ...]]]:
+    def numbered_by(self, target: Target) -> list[tuple[SequenceTable, tuple[Column, ...]]]:
         """List the tables of numbers whose keys a target mentions, each with its columns for that key."""
         own = [] if target.entity.is_pair else [(target.entity, target.key)]
         keys = [*own, *((self.entities[reference.parent], reference.columns) for reference in target.references)]

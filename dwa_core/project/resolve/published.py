@@ -10,8 +10,7 @@ from dwa_core.project.spec.columns import Column as Column
 from dwa_core.project.spec.naming import Namespace, Naming, stored_name
 from dwa_core.project.spec.problems import Declared, Problems
 from dwa_core.project.spec.source import LIST, Classification, Source, SourceField, dotted, lists_along
-from dwa_core.project.spec.technical_columns import DELIVERY_TIME, PATH, ROW, position_name
-from dwa_core.project.spec.technical_columns import REJECTED_FIELDS as REJECTED_FIELDS
+from dwa_core.project.spec.technical_columns import DELIVERY_TIME, PATH, REJECTED_FIELDS, ROW, position_name
 from dwa_core.project.spec.types import INTEGER, VARCHAR
 
 Steps = tuple[str, ...]

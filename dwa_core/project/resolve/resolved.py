@@ -63,7 +63,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Numbers:
+class SequenceTable:
     """Describes the table that gives each key of an object its sequence number.
 
     No key ever leaves it, so one that returns has its old number.
@@ -81,7 +81,7 @@ class HubOrLink:
     description: str
     hashes: dict[str, tuple[Column, ...]]
     """This has each hash column, with the business key that it is made from."""
-    numbers: tuple[Numbers, ...] = ()
+    numbers: tuple[SequenceTable, ...] = ()
     """With sequence keys, each of those is looked up in one of these tables instead."""
 
     @property

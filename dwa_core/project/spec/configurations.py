@@ -84,7 +84,7 @@ Settings = dict[tuple[str, str], Setting]
 
 
 @dataclass(frozen=True)
-class Effective:
+class EffectiveConfiguration:
     """Holds a configuration as it applies to one mart, after all overrides."""
 
     spec: Configuration
@@ -121,14 +121,16 @@ class Configurations:
             )
         )
 
-    def of(self, batch: str | None, project: str | None, own: Declared[dict[str, str]]) -> Iterator[Effective]:
+    def of(
+        self, batch: str | None, project: str | None, own: Declared[dict[str, str]]
+    ) -> Iterator[EffectiveConfiguration]:
         """Yield the configurations of one mart. Overrides apply from the widest level to the narrowest, which wins."""
         settings = self._common | self._batches.get(batch or "", {}) | self._projects.get(project or "", {})
         settings |= self._read(own.item, "object", own.place)
         for name in self.names:
             found = {key: setting for (owner, key), setting in settings.items() if owner == name}
             values = {key: setting.value for key, setting in found.items()}
-            yield Effective(Configuration.model_validate(values | {"name": name}), found)
+            yield EffectiveConfiguration(Configuration.model_validate(values | {"name": name}), found)
 
     def require_used(self, batches: set[str], projects: set[str]) -> None:
         """Report the batches and projects that no mart is in, as a typo would lose their overrides unseen."""
