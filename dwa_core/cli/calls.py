@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
+_PATH_FAULTS = {
+    errno.ENOTDIR: "a part of that path is a file, where a folder is needed",
+    errno.EEXIST: "it is a file, where a folder is needed",
+    errno.EISDIR: "it is a folder, where a file is needed",
+    errno.EACCES: "you lack the permission",
+    errno.EROFS: "its disk is read-only",
+}
+
 
 @dataclass(frozen=True)
 class Call:
@@ -107,6 +115,8 @@ def _report_error(error: Exception, *, json: bool) -> None:
     summary = f"The project has {counted(len(problems), 'problem')}." if problems else str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         summary = f"The disk has no room: {error.strerror}. Free some space, and run it again. Nothing is lost."
+    elif isinstance(error, OSError) and error.filename and error.errno in _PATH_FAULTS:
+        summary = f"{error.filename} cannot be used, as {_PATH_FAULTS[error.errno]}. Name another path, or mend that."
     if json:
         click.echo(as_json({"error": summary, "problems": problems}))
     else:
