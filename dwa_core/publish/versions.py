@@ -30,6 +30,7 @@ from dwa_core.publish.ranking import Ranking
 from dwa_core.publish.read_ahead import Unread, reading_ahead
 from dwa_core.publish.sharing import Sharing
 from dwa_core.publish.tally import Tally
+from dwa_core.publish.undeclared import listed_columns
 from dwa_core.warehouse.interfaces import Publication
 
 LARGE_FILE_BYTES = 64 * 2**20
@@ -205,7 +206,7 @@ class Versions:
             rows_rejected=content.rows_rejected,
             first_rejection=content.first_rejection,
             fields_found=json.dumps(content.fields_found, ensure_ascii=False),
-            ignored_columns=", ".join(content.ignored_columns) or None,
+            ignored_columns=listed_columns(source, content.ignored_columns),
             read_as=names_read_by(source, content.fields_found),
             lines_skipped=content.lines_skipped,
             fields_cut=json.dumps(content.fields_cut, ensure_ascii=False) if content.fields_cut else None,
