@@ -107,16 +107,23 @@ class _Trial:
         return DataPlan([change for change in changes if not change.is_unchanged], unchanged, notes)
 
     def _files(self) -> list[StoredFile]:
-        """List the files that the change itself reads: those that a changed source has seen, or newly matches."""
+        """List the files that the change itself reads: those that a changed source has seen, or newly takes."""
         files, found = self._real.files, list[StoredFile]()
         for ref, known in self._comparison.files_of(self._sources).items():
             source = self._project.sources[ref.name].source
             seen = {file.path: file for file in sorted(known, key=lambda file: file.file_id)}
             former = self._former_patterns(ref)
+            has_lost_marker = any(
+                each.fact.key == "sources.completeWhen" and each.old
+                for each in self._comparison.differences.get(ref, ())
+            )
             for found_file in Listing.under(files, [source]).of_source(source):
                 last = seen.get(found_file.path)
-                if not any(pattern.matches(found_file.path) for pattern in former) or (
-                    last and (last.etag == found_file.etag or last.digest == _digest(files, found_file.file))
+                is_released = has_lost_marker and not last
+                if (
+                    is_released
+                    or not any(pattern.matches(found_file.path) for pattern in former)
+                    or (last and (last.etag == found_file.etag or last.digest == _digest(files, found_file.file)))
                 ):
                     found += filter(None, (found_file.file, found_file.marker))
         return found

@@ -243,3 +243,11 @@ def test_it_does_not_advise_a_deploy_that_would_be_refused_or_paused(site):
     assert advice().startswith("Mend each error first")
     (site.simple(source={"format": {"nullValues": ["a"]}}).folder / "published/t_2026-01-01.csv").unlink()
     assert advice().startswith("`dwa deploy --rebuild` would refuse it")
+
+
+def test_it_counts_the_files_that_no_longer_wait_for_a_marker(site):
+    site.simple(source={"path": "t/%Y-%m-%d/*.csv", "completeWhen": "_SUCCESS"})
+    site.land("t/2026-01-01/a.csv", "id,v\n1,a\n").land("t/2026-01-01/_SUCCESS", "")
+    site.land("t/2026-01-02/a.csv", "id,v\n2,b\n").run()
+    (table,) = planned(site.simple(source={"path": "t/%Y-%m-%d/*.csv"}))["tables"]
+    assert keys(table) == (1, 0, 0)
