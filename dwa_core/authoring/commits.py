@@ -10,16 +10,25 @@ _PATHS = (*FOLDERS, *(f"dwa{suffix}" for suffix in SUFFIXES))
 _MOST_COMMITS = 500
 
 
-def is_committed(files: ProjectFiles, folder: Path) -> bool:
-    """Return whether the checked-out commit, or one before it, has exactly these files. Without Git, none does."""
+def is_committed(files: ProjectFiles, folder: Path, since: ProjectFiles | None = None) -> bool:
+    """Return whether the checked-out commit, or one before it, has exactly these files. Without Git, none does.
+
+    The commits before the newest one that has the files `since` do not count.
+    """
     try:
-        commits = _git(folder, "rev-list", "--full-history", f"--max-count={_MOST_COMMITS}", "HEAD", "--", *_PATHS)
+        commits = _git(
+            folder, "rev-list", "--full-history", "--date-order", f"--max-count={_MOST_COMMITS}", "HEAD", "--", *_PATHS
+        )
         if not commits:
             return False
         # A repository names its files' contents by the hash that it names its commits by.
         digest = sha1 if len(commits.split()[0]) == 2 * sha1().digest_size else sha256
-        wanted = {name: digest(b"blob %d\0%b" % (len(content), content)).hexdigest() for name, content in files.items()}
-        return any(_blob_hashes(folder, commit) == wanted for commit in commits.split())
+        wanted, last = (
+            {name: digest(b"blob %d\0%b" % (len(content), content)).hexdigest() for name, content in project.items()}
+            for project in (files, since or files)
+        )
+        history = (_blob_hashes(folder, commit) for commit in commits.split())
+        return next((hashes for hashes in history if hashes in (wanted, last)), None) == wanted
     except (OSError, subprocess.CalledProcessError):
         return False
 

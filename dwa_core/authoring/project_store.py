@@ -16,6 +16,7 @@ from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.archive import ProjectFiles, digest, pack, unpack, write_files
 
 _ARCHIVE = "project.zip"
+_LAST_PUSHED = "pushed.zip"
 
 
 class ProjectStore:
@@ -61,7 +62,7 @@ class Checkout:
             if version and not force:
                 stored, version = self._store.read()
                 is_same = stored == files
-                if not (is_same or digest(stored) == self._last_synced() or is_committed(stored, self._folder)):
+                if not (is_same or digest(stored) == self._last_synced() or self._was_seen(stored)):
                     raise ConflictError
             if not is_same:
                 self._store.write(files, version)
@@ -70,8 +71,14 @@ class Checkout:
                 "The stored project has changes that this folder has not seen. "
                 "Pull them into another folder and merge, or overwrite them with `dwa push --force`."
             ) from None
+        self._store.container.write(_LAST_PUSHED, pack(files))
         self._record_synced(files)
         return not is_same
+
+    def _was_seen(self, stored: ProjectFiles) -> bool:
+        """Return whether a commit since the last push has these files. An older one means that an edit undid it."""
+        pushed = self._store.container.read(_LAST_PUSHED)
+        return is_committed(stored, self._folder, since=unpack(pushed[0]) if pushed else None)
 
     def pull(self, *, force: bool) -> bool:
         """Copy the stored files into the folder. Return False if the folder had them already."""

@@ -111,6 +111,11 @@ def test_each_merge_is_pushed_from_a_fresh_checkout_but_not_over_an_edit_in_the_
     assert run_job(started, "push", tmp_path, FORCE="--force") == {"Install DWA": 0, "Push": 0}
     assert merged("Fourth.") == (0, "Fourth.")
 
+    item = editor.snapshot().find("models", "B")
+    editor.save("models", "B", item.revision, item.values | {"description": "Third."})
+    assert merged("Fifth.") == (1, "Third."), "an edit that undoes a commit is an edit too"
+    assert [merged("Third."), merged("Sixth.")] == [(0, "Third."), (0, "Sixth.")]
+
 
 def test_no_data_or_key_is_committed_even_where_there_was_a_gitignore(tmp_path):
     (tmp_path / ".gitignore").write_text("*.log\n.env")
