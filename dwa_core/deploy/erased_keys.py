@@ -20,11 +20,37 @@ def without_their_key(changes: Changes) -> list[Ref]:
     ]
 
 
+def _spelled_otherwise(changes: Changes) -> list[Ref]:
+    """List the objects whose key a rebuilt group now works out in another way, so that its hash may differ."""
+    comparison = changes.comparison
+    changed = {
+        difference.fact.about[0]
+        for ref in changes.rebuilt
+        for difference in comparison.differences.get(ref, ())
+        if difference.old and difference.new and difference.fact.key == "mappings.mappings.value"
+    }
+    return [
+        ref
+        for ref, shape in sorted(comparison.wanted.items())
+        if ref.kind == "object"
+        and ref in comparison.deployed
+        and not changed.isdisjoint(shape.value_of(KEY_FACT) or ())
+    ]
+
+
 def lost_erasures(changes: Changes) -> Iterator[Loss]:
     ledger, renames = changes.comparison.ledger, changes.comparison.renames
-    for ref in without_their_key(changes) if ledger else ():
+    ended = without_their_key(changes)
+    for ref in dict.fromkeys([*ended, *_spelled_otherwise(changes)]) if ledger else ():
         keys = ledger and ledger.select(ErasedKey, ["token"], object_name=renames.former(ref).name, scope="key")
-        if keys:
+        if keys and ref not in ended:
+            yield Loss(
+                ref,
+                f"The key of the {ref} is worked out in another way, so the erasures of {counted(len(keys), 'key')} "
+                "may no longer match, and files could bring their values back",
+                "Undo that, or erase the keys in their new spelling too",
+            )
+        elif keys:
             yield Loss(
                 ref,
                 f"{ref} would lose the erasures of {counted(len(keys), 'key')}, so files could bring their values back",

@@ -115,6 +115,19 @@ def test_another_key_ends_the_erasures_only_if_the_object_is_named_and_erases_no
     assert site.table("core.thing", "b, v") == site.load().table("published.t", "b, v") == [(1, "Bob")]
 
 
+def test_a_key_that_is_calculated_in_another_way_does_not_end_its_erasures_unasked(site):
+    erase(site.simple(key_type="Varchar").deliver(1, "a,Zygoma").load(), "Thing", "a")
+    site.declare(
+        mappings=group(
+            "things", {"from": "id", "to": "Thing.Id", "optionalCalculation": "UPPER(id)"}, "v>Thing.V", source="t"
+        )
+    )
+    assert "the erasures of 1 key may no longer match" in site.command("deploy", "--rebuild").output
+    assert site.command("deploy", "--rebuild", "--discard", "Thing").exit_code == 0
+    erase(site, "Thing", "A")
+    assert site.deliver(2, "a,Zygoma").load().table("core.thing", "id, v") == [("A", None)]
+
+
 def test_the_database_that_is_written_anew_has_all_else_that_it_had(site):
     site.configure(surrogateKeys="sequence").simple().deliver(1, "1,Zygoma", "2,Bob").load()
     star.execute(
