@@ -48,6 +48,16 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
+def test_the_architecture_page_names_files_that_exist_and_its_test_passes(site):
+    page = (ROOT / "docs/architecture.md").read_text()
+    files = [f"/{path.relative_to(ROOT)}" for folder in ("dwa_core", "tests") for path in (ROOT / folder).rglob("*.*")]
+    named = re.findall(r"`(?!function_app)([\w/]+\.(?:py|js|sql\.j2))`", page)
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+    example = {"pytest": pytest}
+    exec(re.search(r"(?s)```python\n(.*?)```", page)[1], example)
+    example["test_a_late_file_takes_its_place"](site)
+
+
 def test_the_references_and_schemas_are_current():
     assert [path for path, text in generated().items() if (ROOT / path).read_text() != text] == [], "run `make docs`"
 
