@@ -1,1 +1,1 @@
-"""What the warehouse records of its own work, and what follows from that: which work is owed."""
+"""Records the warehouse's own work, and works out from that which work is owed."""

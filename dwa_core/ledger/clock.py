@@ -1,4 +1,4 @@
-"""The time, and the ids that follow from it."""
+"""Gives the time, and the ids that follow from it."""
 
 import time
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""The contents that a delivery offers to a group, and those that the group holds. The ledger keeps both as JSON."""
+"""Defines the contents that a delivery offers a group, and those that the group holds. Both are stored as JSON."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ JUDGED_AGAIN: tuple[HoldKind, ...] = ("deletions", "overwritten")
 
 
 class Content(NamedTuple):
-    """The rows that one reading of a file gave."""
+    """A content is the rows that one reading of a file gave."""
 
     path: str
     id: int
@@ -35,7 +35,7 @@ NO_ROWS = Content("", 0, 0, 0, 0, True)
 
 def as_read(contents: Iterable[Content]) -> Contents:
     """Return these contents as a query reads them."""
-    return Contents.joined(Contents((each.id,), tuple(each.shares_with)) for each in contents)
+    return Contents.joined(Contents((content.id,), tuple(content.shares_with)) for content in contents)
 
 
 Part = list[list[Content]]
@@ -43,7 +43,7 @@ Part = list[list[Content]]
 
 
 class Hold(NamedTuple):
-    """Why one group cannot load a content."""
+    """A hold says why one group cannot load a content."""
 
     content_id: int
     path: str
@@ -53,16 +53,18 @@ class Hold(NamedTuple):
 
 def in_order(contents: Iterable[Content]) -> list[Content]:
     """Sort contents by the bytes of their paths, as the later path wins among duplicates."""
-    return sorted(contents, key=lambda each: each.path.encode())
+    return sorted(contents, key=lambda content: content.path.encode())
 
 
 def first_choices(parts: Iterable[Part]) -> list[Content]:
-    return in_order(each for part in parts for each in part[0])
+    return in_order(content for part in parts for content in part[0])
 
 
 def revision_of(contents: Sequence[Content], is_partial: bool) -> str:
     """Return the stamp of what a delivery says."""
-    return sha256(repr(([(each.id, each.is_approved) for each in contents], is_partial)).encode()).hexdigest()[:16]
+    return sha256(repr(([(content.id, content.is_approved) for content in contents], is_partial)).encode()).hexdigest()[
+        :16
+    ]
 
 
 def packed(value: object) -> str:
@@ -70,12 +72,12 @@ def packed(value: object) -> str:
 
 
 def parts_in(text: str) -> list[Part]:
-    return [[[Content(*each) for each in choice] for choice in part] for part in json.loads(text)]
+    return [[[Content(*values) for values in choice] for choice in part] for part in json.loads(text)]
 
 
 def contents_in(text: str) -> list[Content]:
-    return [Content(*each) for each in json.loads(text)]
+    return [Content(*values) for values in json.loads(text)]
 
 
 def holds_in(text: str | None) -> list[Hold]:
-    return [Hold(*each) for each in json.loads(text or "[]")]
+    return [Hold(*values) for values in json.loads(text or "[]")]

@@ -16,13 +16,15 @@ _latest: list[tuple[Project, Answers, Project]] = []
 
 
 def packed_types(answers: Mapping[str, DataType]) -> str:
-    return json.dumps({name: str(each) for name, each in sorted(answers.items())})
+    return json.dumps({name: str(data_type) for name, data_type in sorted(answers.items())})
 
 
 def stored_answers(marts: Iterable[tuple[str, str | None]]) -> Answers:
     """Unpack the `types` of each mart, which are given with its name."""
     found = {name: json.loads(types or "{}") for name, types in marts}
-    return {mart: {name: DataType.parse(each) for name, each in own.items()} for mart, own in found.items() if own}
+    return {
+        mart: {name: DataType.parse(type_name) for name, type_name in own.items()} for mart, own in found.items() if own
+    }
 
 
 def with_deployed_types(services: Services, standings: Standings) -> Services:

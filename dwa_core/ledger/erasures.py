@@ -1,4 +1,4 @@
-"""The erased keys as the ledger has them: keyed hashes, each with a token."""
+"""Reads the erased keys as the ledger has them: keyed hashes, each with a token."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,24 +21,24 @@ from dwa_core.project.spec.types import DataType, Kind
 
 @dataclass(frozen=True)
 class Erasures:
-    """All that are recorded, the oldest first."""
+    """This is all erasures that are recorded, the oldest first."""
 
     all: Sequence[Erasure]
 
     @classmethod
     def read(cls, ledger: Ledger) -> "Erasures":
-        return cls(sorted(ledger.read(Erasure), key=lambda each: (each.number, each.erasure_id)))
+        return cls(sorted(ledger.read(Erasure), key=lambda erasure: (erasure.number, erasure.erasure_id)))
 
     @property
     def secret_ids(self) -> dict[KeyList, list[str]]:
-        """By list: the secrets that its keys are hashed with. Only an import adds a second."""
+        """Return the secrets that each list's keys are hashed with. Only an import adds a second."""
         found: dict[KeyList, dict[str, None]] = {}
-        for each in self.all:
-            found.setdefault(KeyList(each.object_name, each.scope), {})[each.secret_id] = None
+        for erasure in self.all:
+            found.setdefault(KeyList(erasure.object_name, erasure.scope), {})[erasure.secret_id] = None
         return {keys: list(own) for keys, own in found.items()}
 
     def searches(self, ledger: Ledger, project: Project, without: Collection[str] = ()) -> Searches:
-        """`without` names the groups whose SQL cannot be run."""
+        """Return the searches for the erased keys. `without` names the groups whose SQL cannot be run."""
         sql, usable = ledger.dialect.macros("erased_keys"), with_their_key(ledger, project, self.secret_ids)
         lists = {
             keys: KeyListSql(sql.listed(keys), list(map(sql.secret, own)))
@@ -50,12 +50,15 @@ class Erasures:
 
 def with_their_key(ledger: Ledger, project: Project, lists: Iterable[KeyList]) -> set[str]:
     """Return the objects that are deployed with the key that the project gives them. Another key is another person."""
-    entities = {each.object: project.entities[each.object] for each in lists if each.object in project.entities}
+    entities = {
+        key_list.object: project.entities[key_list.object] for key_list in lists if key_list.object in project.entities
+    }
     return {
-        each.name
-        for each in ledger.read(Definition, kind="object", name=list(entities))
-        if each.shape
-        and Shape.model_validate_json(each.shape).value_of(KEY_FACT) == column_refs(each.ref, entities[each.name].key)
+        definition.name
+        for definition in ledger.read(Definition, kind="object", name=list(entities))
+        if definition.shape
+        and Shape.model_validate_json(definition.shape).value_of(KEY_FACT)
+        == column_refs(definition.ref, entities[definition.name].key)
     }
 
 
@@ -66,18 +69,20 @@ def overlays_of(ledger: Ledger, project: Project, group: Group) -> dict[str, Ove
 
 def erasure_of(ledger: Ledger, entity: Entity, parts: Sequence[str]) -> Erasure | None:
     """Return the erasure that listed one key of an object, if any did."""
-    erasures = {each.erasure_id: each for each in ledger.read(Erasure, object_name=entity.name)}
-    if not erasures or not all(each.strip() for each in parts):
+    erasures = {erasure.erasure_id: erasure for erasure in ledger.read(Erasure, object_name=entity.name)}
+    if not erasures or not all(part.strip() for part in parts):
         return None
-    secrets = ledger.read(ErasureSecret, secret_id=sorted({each.secret_id for each in erasures.values()}))
-    hashes = [key_hash(each.secret, key_text(entity, parts)) for each in secrets]
+    secrets = ledger.read(ErasureSecret, secret_id=sorted({erasure.secret_id for erasure in erasures.values()}))
+    hashes = [key_hash(secret.secret, key_text(entity, parts)) for secret in secrets]
     listed = ledger.read(ErasedKey, object_name=entity.name, scope="key", key_hash=hashes)
     return erasures.get(listed[0].erasure_id) if listed else None
 
 
 def key_text(entity: Entity, parts: Sequence[str]) -> str:
     """Spell a key as erased_keys.sql.j2 does. Raises ValueError or ArithmeticError if it is none of the entity's."""
-    return "|".join(_part(part.strip(" \t\n\r\xa0"), each.type) for each, part in zip(entity.key, parts, strict=True))
+    return "|".join(
+        _part(part.strip(" \t\n\r\xa0"), column.type) for column, part in zip(entity.key, parts, strict=True)
+    )
 
 
 def key_hash(secret: str, text: str) -> str:

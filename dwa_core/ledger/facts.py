@@ -1,4 +1,4 @@
-"""The typed facts that are remembered of a deployed definition, and the differences between two sets of them."""
+"""Defines the typed facts that are remembered of a deployed definition, and compares two sets of them."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -20,7 +20,7 @@ _WORDING = {
 
 
 class Fact(NamedTuple):
-    """One thing that stored values depend on."""
+    """A fact is one setting that stored values depend on."""
 
     key: str
     """The key of the project that sets it, as `RULES` has it."""
@@ -34,18 +34,18 @@ class Fact(NamedTuple):
 
     @property
     def column(self) -> Ref | None:
-        """The column that it is about, if any."""
+        """Return the column that it is about, if any."""
         first = self.about[0] if self.about else None
         return first if isinstance(first, Ref) and first.kind == "column" else None
 
     @property
     def is_type(self) -> bool:
-        """Whether it gives a column's type, and so says that the column is there."""
+        """Return whether it gives a column's type, and so says that the column is there."""
         return self.key.endswith(".dataType")
 
 
 class Difference(NamedTuple):
-    """A fact that is added, changed or removed."""
+    """A difference is a fact that is added, changed or removed."""
 
     old: Fact | None
     new: Fact | None
@@ -67,7 +67,7 @@ class Difference(NamedTuple):
 
     @property
     def files(self) -> Files | None:
-        """Which of a source's files could now be read otherwise."""
+        """Return which of a source's files could now be read differently."""
         if self.need is Need.METADATA:
             return None
         if not self.old and (fewer := RULES[self.fact.key].when_added):
@@ -77,12 +77,12 @@ class Difference(NamedTuple):
 
     @property
     def is_new_name(self) -> bool:
-        """Whether a field only goes by one more name in files, which changes no row that is loaded."""
+        """Return whether a field only goes by one more name in files, which changes no row that is loaded."""
         return not self.old and self.fact.key == "sources.fields.alsoKnownAs"
 
     def __str__(self) -> str:
         fact = self.fact
-        names = [f"the {each}" if isinstance(each, Ref) else each for each in fact.about if each]
+        names = [f"the {atom}" if isinstance(atom, Ref) else atom for atom in fact.about if atom]
         about = ", ".join(names)
         if fact.is_type and not (self.old and self.new):
             return f"{about} is new" if self.new else f"{about} was removed (if it has a new name, set renamedFrom)"
@@ -90,7 +90,7 @@ class Difference(NamedTuple):
         subject = _WORDING[key].format(*names) if (key := (fact.key, "".join(names[-1:]))) in _WORDING else subject
         if not (self.old and self.new):
             return f"{subject} was {'added' if self.new else 'removed'}"
-        old, new = (_shown(each.value) for each in (self.old, self.new))
+        old, new = (_shown(side.value) for side in (self.old, self.new))
         # A task's command may be a secret.
         may_show = (
             not fact.key.startswith("tasks")
@@ -101,17 +101,23 @@ class Difference(NamedTuple):
 
 def differences(old: Iterable[Fact], new: Iterable[Fact]) -> list[Difference]:
     """Compare two sets of facts. A column that comes or goes is one difference, whatever else is said of it."""
-    before, after = ({(each.key, each.about): each for each in own} for own in (old, new))
+    before, after = ({(fact.key, fact.about): fact for fact in own} for own in (old, new))
     found = [
         Difference(before.get(key), after.get(key))
         for key in before | after
         if key not in before or key not in after or before[key].value != after[key].value
     ]
-    whole = {each.fact.column for each in found if each.fact.is_type and not (each.old and each.new)}
+    whole = {
+        difference.fact.column
+        for difference in found
+        if difference.fact.is_type and not (difference.old and difference.new)
+    }
     return [
-        each
-        for each in found
-        if each.fact.is_type or each.fact.column not in whole or (each.old and each.old.guards_only_copy)
+        difference
+        for difference in found
+        if difference.fact.is_type
+        or difference.fact.column not in whole
+        or (difference.old and difference.old.guards_only_copy)
     ]
 
 
@@ -135,4 +141,4 @@ def as_atom(value: object) -> str:
 
 
 def _shown(value: Atoms) -> str:
-    return " ".join(" ".join(each.name if isinstance(each, Ref) else each for each in value).split())
+    return " ".join(" ".join(atom.name if isinstance(atom, Ref) else atom for atom in value).split())

@@ -1,4 +1,4 @@
-"""What the rows of a mart, and the outcome of a task or a check, depend on."""
+"""Lists the facts that the rows of a mart, and the outcome of a task or a check, depend on."""
 
 from collections.abc import Iterator
 from hashlib import sha256
@@ -72,7 +72,7 @@ def mart_facts(mart: Mart, project: Project) -> Iterator[Fact]:
     for fact, role, stand_ins in project.searched_by(mart):
         rows = _basis(fact)
         for other in stand_ins:
-            rows += (*_basis(other), *(each for output in other.values for each in _formula(other, output.formula)))
+            rows += (*_basis(other), *(atom for output in other.values for atom in _formula(other, output.formula)))
         yield Fact("marts.inferMembers", column_refs(fact.ref, [role.column]), (*rows, *_by(fact, role)))
 
 
@@ -82,12 +82,12 @@ def _technical_facts(mart: Mart, technical: TechnicalColumn, keeps_versions: boo
     yield Fact("configurations.dataType", own, (str(technical.column.type),), is_only_copy)
     yield Fact("configurations.default", own, (as_atom([technical.default]),))
     yield Fact("configurations.dimAttribute", own, (technical.mode,), technical.mode == "Target")
-    hashed = column_refs(mart.ref, (each.column for each in technical.hashed))
+    hashed = column_refs(mart.ref, (output.column for output in technical.hashed))
     yield Fact("configurations.sqlSourceExpression", own, (*_formula(mart, technical.formula), *hashed))
 
 
 def _basis(fact: Mart) -> Atoms:
-    return fact.query, as_atom(fact.has_history), *(each for hop in fact.hops for each in _hop(hop))
+    return fact.query, as_atom(fact.has_history), *(atom for hop in fact.hops for atom in _hop(hop))
 
 
 def _hop(hop: Hop) -> Atoms:
@@ -96,18 +96,18 @@ def _hop(hop: Hop) -> Atoms:
 
 
 def _by(mart: Mart, role: Role) -> Atoms:
-    return tuple(each for part in role.by for each in _formula(mart, part.formula))
+    return tuple(atom for part in role.by for atom in _formula(mart, part.formula))
 
 
 def _formula(mart: Mart, formula: Formula | None) -> Atoms:
     parts = formula.parts if formula else ()
     # A rename can put a source's new name in place of the old one, but not into what a user's SQL has made of that.
-    has_source = formula and formula.text and any(each.name == "dwa_record_source" for each in formula.terms)
-    atoms = (each for part in parts for each in ([part] if isinstance(part, str) else _term(mart, part)))
+    has_source = formula and formula.text and any(term.name == "dwa_record_source" for term in formula.terms)
+    atoms = (atom for part in parts for atom in ([part] if isinstance(part, str) else _term(mart, part)))
     return (*atoms, *[mart.record_source] * bool(has_source))
 
 
 def _term(mart: Mart, term: Term) -> Atoms:
     for entity in (hop.entity for hop in mart.hops if hop.alias == term.alias):
-        return term.alias, *column_refs(entity.ref, (each for each in entity.columns if each.name == term.name))
+        return term.alias, *column_refs(entity.ref, (column for column in entity.columns if column.name == term.name))
     return (term.name,)

@@ -1,4 +1,4 @@
-"""The times before which `retain` has dropped something that a load would need. None of them ever moves back."""
+"""Tracks the horizons: times before which `retain` has dropped something. None of them ever moves back."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from dwa_core.project.resolve.resolved import Group
 
 @dataclass(frozen=True)
 class Horizons:
-    """Those that bear on one group."""
+    """These are the horizons that bear on one group."""
 
     sealed: datetime | None = None
     """Its source's deliveries before this are sealed."""
@@ -27,8 +27,8 @@ class Horizons:
 
     @classmethod
     def of(cls, claim: Claim, group: Group) -> "Horizons":
-        """The claim has the epochs of the group and its objects, and has watched its source."""
-        dropped = filter(None, (claim.epochs[each.entity.ref].horizon for each in group.targets))
+        """Read them from a claim that has the epochs of the group and its objects, and has watched its source."""
+        dropped = filter(None, (claim.epochs[target.entity.ref].horizon for target in group.targets))
         return cls(claim.watched[group.source.ref].horizon, claim.own.horizon, max(dropped, default=None))
 
 
@@ -46,4 +46,4 @@ def horizon_of(ledger: Ledger, sources: Iterable[str], retain: timedelta) -> dat
 def sealed_deliveries(ledger: Ledger, source: str) -> list[Delivery]:
     """Read those of a source's sealed deliveries that a replay still needs, oldest first."""
     rows = ledger.session.query(ledger.dialect.macros("retention").sealed_deliveries(source))
-    return sorted((Delivery(**row) for row in rows), key=lambda each: each.slot)
+    return sorted((Delivery(**row) for row in rows), key=lambda delivery: delivery.slot)

@@ -1,4 +1,4 @@
-"""Results as JSON, the same from a command and from the API."""
+"""Writes results as JSON, the same for a command and for the API."""
 
 import json
 import math
@@ -22,7 +22,7 @@ _PLAIN: dict[type, Callable[[Any], str]] = {
 
 
 def as_json(value: object) -> str:
-    """Decimals keep every digit, which the json module cannot do. Field names become camelCase."""
+    """Return a value as JSON, with field names in camelCase. Decimals keep every digit, unlike with `json`."""
     kind: type = type(value)
     if plain := _PLAIN.get(kind):
         return plain(value)

@@ -1,4 +1,4 @@
-"""What the rows of an object, and those that a group loads, depend on."""
+"""Lists the facts that the rows of an object, and those that a group loads, depend on."""
 
 from collections.abc import Iterable, Iterator
 
@@ -16,7 +16,7 @@ KEY_FACT = "models.attributes.businessKey"
 
 
 def column_refs(owner: Ref, columns: Iterable[Column]) -> Atoms:
-    return tuple(owner.column(each.identity) for each in columns)
+    return tuple(owner.column(column.identity) for column in columns)
 
 
 def entity_facts(entity: Entity, project: Project) -> Iterator[Fact]:
@@ -28,9 +28,11 @@ def entity_facts(entity: Entity, project: Project) -> Iterator[Fact]:
     yield Fact(KEY_FACT, (), column_refs(entity.ref, entity.key))
     for column in entity.columns:
         yield Fact("models.attributes.dataType", column_refs(entity.ref, [column]), (str(column.type),))
-    for each in entity.references:
+    for reference in entity.references:
         yield Fact(
-            "models.relations.to", (Ref("object", each.parent), each.role or ""), column_refs(entity.ref, each.columns)
+            "models.relations.to",
+            (Ref("object", reference.parent), reference.role or ""),
+            column_refs(entity.ref, reference.columns),
         )
 
 
@@ -58,7 +60,7 @@ class _GroupFacts:
         for lookup in group.lookups:
             yield from self._of_lookup(lookup)
         # A wider type may change what SQL makes of a field, and when a day starts.
-        typed = [field for each in group.expressions for field in each.fields]
+        typed = [field for expression in group.expressions for field in expression.fields]
         typed += filter(None, [group.effective_from, group.effective_to])
         for field in typed:
             yield Fact("mappings.mappings.from", ("the type of", *self._field(field)), (str(field.column.type),))
@@ -71,7 +73,7 @@ class _GroupFacts:
             if field:
                 yield Fact(f"mappings.{key}", (), self._field(field))
         if group.sequence:
-            yield Fact("mappings.sequenceBy", (), tuple(each for own in group.sequence for each in self._field(own)))
+            yield Fact("mappings.sequenceBy", (), tuple(atom for own in group.sequence for atom in self._field(own)))
         if group.spec.holds_keys is False:
             yield Fact("mappings.holdsKeys", (), ("false",))
         for key, time in (("since", group.since), ("until", group.until)):
@@ -86,7 +88,7 @@ class _GroupFacts:
         if lookup.spec.when_missing != "empty":
             yield Fact("mappings.lookups.whenMissing", about, (lookup.spec.when_missing,))
         on = sorted(lookup.on, key=lambda pair: lookup.published.fields.index(pair[1]))
-        ends = (each for own, theirs in on for each in (*self._field(own), "=", about[0].column(theirs.key)))
+        ends = (atom for own, theirs in on for atom in (*self._field(own), "=", about[0].column(theirs.key)))
         yield Fact("mappings.lookups.on", about, tuple(ends))
 
     def _of_target(self, target: Target) -> Iterator[Fact]:
@@ -111,7 +113,8 @@ class _GroupFacts:
         filters = {"key": target.key_filters, "own": target.own_filters, "other": target.other_filters}
         for kind, expressions in filters.items():
             yield from (
-                Fact("mappings.mappings.filter", (*about, kind, *self._expression(each)), ()) for each in expressions
+                Fact("mappings.mappings.filter", (*about, kind, *self._expression(expression)), ())
+                for expression in expressions
             )
         for rank, sort in enumerate(target.sorts, 1):
             order = "descending" if sort.is_descending else "ascending"
@@ -123,7 +126,7 @@ class _GroupFacts:
         # Of two groups that are otherwise equal, the first by name wins an attribute.
         for rival in self._project.targets_of(target.entity):
             if rival.group.priority == target.group.priority and any(
-                each.name in rival.mapped for each in target.values
+                column.name in rival.mapped for column in target.values
             ):
                 is_first = target.group.name <= rival.group.name
                 yield Fact("mappings.name", (*about, Ref("group", rival.group.name)), (as_atom(is_first),))
@@ -137,18 +140,18 @@ class _GroupFacts:
 
     def _expression(self, expression: Expression) -> Atoms:
         return tuple(
-            each for part in expression.parts for each in ([part] if isinstance(part, str) else self._field(part))
+            atom for part in expression.parts for atom in ([part] if isinstance(part, str) else self._field(part))
         )
 
     def _field(self, field: Field) -> Atoms:
         if not isinstance(field, LookedUp):
             return (self._group.source.ref.column(field.key),)
-        source, place = self._lookup(next(each for each in self._group.lookups if field in each.fields))
+        source, place = self._lookup(next(lookup for lookup in self._group.lookups if field in lookup.fields))
         return (place, source.column(field.original.key))
 
     def _lookup(self, lookup: Lookup) -> tuple[Ref, str]:
-        """A lookup is known by its source, and by its place among those of that source. Its name may change freely."""
-        same = [each.name for each in self._group.lookups if each.spec.source == lookup.spec.source]
+        """Identify a lookup by its source and its place among those of that source, so that its name may change."""
+        same = [other.name for other in self._group.lookups if other.spec.source == lookup.spec.source]
         return lookup.published.source.ref, lookup_place(same.index(lookup.name))
 
 

@@ -24,10 +24,13 @@ def safe_error(project: Project, error: DwaError) -> str:
 
 
 class Masks:
-    """Says which columns of a table or a query may be shown."""
+    """This says which columns of a table or a query may be shown."""
 
     def __init__(self, project: Project, outdated: Iterable[str] = ()) -> None:
-        """`outdated` names the columns that still have sensitive values, whatever the project now says."""
+        """Work out the masks.
+
+        `outdated` names the columns that still have sensitive values, whatever the project says.
+        """
         catalog, names = Catalog(project), set(outdated)
         self._project, self._exposure = project, Exposure(project, catalog, names)
         self._shows_all = not (project.has_sensitive_data or names)
@@ -38,11 +41,11 @@ class Masks:
         exposure = Exposure(project, Catalog(project))
         outdated = (
             name
-            for each in ledger.read(Definition)
-            if each.shape and _HAS_SENSITIVE_COLUMN.search(each.shape)
-            for table in Shape.model_validate_json(each.shape).tables
+            for definition in ledger.read(Definition)
+            if definition.shape and _HAS_SENSITIVE_COLUMN.search(definition.shape)
+            for table in Shape.model_validate_json(definition.shape).tables
             for name, own in table.classes.items()
-            if own.is_sensitive and (each.pause or exposure.of(table.schema, table.name).shows(name))
+            if own.is_sensitive and (definition.pause or exposure.of(table.schema, table.name).shows(name))
         )
         return cls(project, outdated)
 
@@ -52,7 +55,9 @@ class Masks:
     def rows(self, schema: str, table: str, rows: Iterable[Row]) -> list[Row]:
         """Return rows of a table, with a mask for each value that may not be shown."""
         shows = self._exposure.of(schema, table).shows
-        return [{name: each if self._shows_all or shows(name) else MASK for name, each in row.items()} for row in rows]
+        return [
+            {name: value if self._shows_all or shows(name) else MASK for name, value in row.items()} for row in rows
+        ]
 
     def of_query(self, sql: str, names: Sequence[str], rows: Iterable[Sequence[object]]) -> list[Row]:
         """Return the rows of a user's query by column name, with a mask for each value that may not be shown.

@@ -1,4 +1,4 @@
-"""What a change of each key of a project needs."""
+"""Lists what a change of each key of a project needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from dwa_core.project.spec.types import DataType
 
 
 class Need(IntEnum):
-    """In rising order of cost. The last two wait for `dwa deploy --rebuild`."""
+    """A need is the work that a change takes, in rising order of cost. The last two wait for `dwa deploy --rebuild`."""
 
     METADATA = 0
     """Comments, tags and grants change, or nothing in the warehouse does."""
@@ -33,7 +33,7 @@ include the `unreadable` ones."""
 
 @dataclass(frozen=True)
 class Rule:
-    """What it needs to set a key that had its default, to change its value, and to take it out."""
+    """A rule says what it needs to set a key that had its default, to change its value, and to take it out."""
 
     added: Need
     changed: Need
@@ -53,7 +53,7 @@ def _widening(old: Atoms, new: Atoms) -> Need | None:
 
 
 def _field_type(old: Atoms, new: Atoms) -> Need | None:
-    """A field that is taken out stays in the stored rows, so that needs no file."""
+    """Ease a change of a field's type. One that is taken out stays in the stored rows, so that needs no file."""
     return _widening(old, new) if new else Need.REBUILD
 
 
@@ -66,7 +66,7 @@ def _more_deletions(old: Atoms, new: Atoms) -> Need | None:
 
 
 def _former_name(old: Atoms, new: Atoms) -> Need | None:
-    """`renamedFrom` may go once it is deployed."""
+    """Let `renamedFrom` go at no cost, once it is deployed."""
     return Need.METADATA if old == ("renamedFrom",) else None
 
 

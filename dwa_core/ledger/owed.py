@@ -1,4 +1,4 @@
-"""What each group is owed: the deliveries whose stamp differs from the one that it recorded when it applied them."""
+"""Finds what each group is owed: the deliveries whose stamp differs from the one that it recorded for them."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ Accepted = Mapping[str, Sequence[Delivery]]
 
 @dataclass(frozen=True)
 class Owed(Dated):
-    """A delivery that a group has to apply, to apply again, or to take back."""
+    """This is a delivery that a group has to apply, to apply again, or to take back."""
 
     delivery_time: datetime
     is_full: bool
@@ -30,35 +30,43 @@ class Owed(Dated):
 
     @property
     def loaded_from(self) -> datetime | None:
-        """The first instant that the group's earlier result touched, if it loaded anything."""
+        """Return the first instant that the group's earlier result touched, if it loaded anything."""
         return self.applied.first_at if self.applied and self.applied.status == "loaded" else None
 
     def refilled(self, definition: int | None) -> list[int]:
         """List the loaded contents that an addition is to be filled into: for a new definition, or a new reading."""
         if not (self.accepted and self.applied):
             return []
-        loaded = {each.origin: each.id for each in self.applied.loaded}
-        offered = (each for part in self.accepted.parts for choice in part for each in choice if each.origin in loaded)
-        return [each.id for each in offered if self.applied.definition != definition or each.id != loaded[each.origin]]
+        loaded = {content.origin: content.id for content in self.applied.loaded}
+        offered = (
+            content for part in self.accepted.parts for choice in part for content in choice if content.origin in loaded
+        )
+        return [
+            content.id
+            for content in offered
+            if self.applied.definition != definition or content.id != loaded[content.origin]
+        ]
 
 
 class Sight:
-    """Which of another source's deliveries a lookup sees from each time."""
+    """This tells which of another source's deliveries a lookup sees from each time."""
 
     def __init__(
         self, accepted: Iterable[Delivery], is_full: bool, undated: Sequence[bool], sees_later: bool = False
     ) -> None:
-        """`is_full` and `sees_later` are the lookup's, and `undated` the source's."""
+        """Order the deliveries. `is_full` and `sees_later` are the lookup's, and `undated` is the source's."""
         self._undated, self._sees_later = undated, sees_later
-        self._deliveries = sorted(accepted, key=lambda each: each.slot)
-        self._times = [each.delivery_time for each in self._deliveries]
+        self._deliveries = sorted(accepted, key=lambda delivery: delivery.slot)
+        self._times = [delivery.delivery_time for delivery in self._deliveries]
         self._complete = [
             number
-            for number, each in enumerate(self._deliveries)
-            if (is_full or each.is_full) and not each.rows_rejected and not each.is_partial
+            for number, delivery in enumerate(self._deliveries)
+            if (is_full or delivery.is_full) and not delivery.rows_rejected and not delivery.is_partial
         ]
         # Sums, so that the stamp of any run of deliveries takes one subtraction.
-        digests = (sha256(repr((each.slot, each.revision)).encode()).digest()[:8] for each in self._deliveries)
+        digests = (
+            sha256(repr((delivery.slot, delivery.revision)).encode()).digest()[:8] for delivery in self._deliveries
+        )
         self._sums = list(accumulate(map(int.from_bytes, digests), initial=0))
 
     def stamp(self, moment: datetime) -> int:
@@ -67,7 +75,7 @@ class Sight:
 
     def deliveries(self, moments: Iterable[datetime]) -> tuple[Replayed, ...]:
         """Return those that count at any of these times, each numbered by its place among all."""
-        seen = {number for each in set(map(self._seen, moments)) for number in each}
+        seen = {number for window in set(map(self._seen, moments)) for number in window}
         return tuple(self._replayed(number) for number in sorted(seen))
 
     def _replayed(self, number: int) -> Replayed:
@@ -87,30 +95,30 @@ class Sight:
 
 
 class Sights:
-    """What all of a group's lookups see."""
+    """This tells which deliveries each of a group's lookups sees."""
 
     def __init__(self, group: Group, accepted: Accepted) -> None:
         self._by_name = {
-            each.name: Sight(
-                accepted.get(each.spec.source, ()),
-                each.is_full,
-                each.published.source.undated,
-                each.spec.when_missing == "later",
+            lookup.name: Sight(
+                accepted.get(lookup.spec.source, ()),
+                lookup.is_full,
+                lookup.published.source.undated,
+                lookup.spec.when_missing == "later",
             )
-            for each in group.lookups
+            for lookup in group.lookups
         }
 
     def stamp(self, moment: datetime) -> str | None:
         """Return the stamp of the deliveries that the lookups see from a time, or None if they see none."""
-        total = sum(each.stamp(moment) for each in self._by_name.values())
+        total = sum(sight.stamp(moment) for sight in self._by_name.values())
         return f"{total:x}" if total else None
 
     def deliveries(self, moments: Sequence[datetime]) -> dict[str, tuple[Replayed, ...]]:
-        return {name: each.deliveries(moments) for name, each in self._by_name.items()}
+        return {name: sight.deliveries(moments) for name, sight in self._by_name.items()}
 
 
 class Stamps(NamedTuple):
-    """All that a group's result for a delivery depends on, besides that delivery."""
+    """These are all that a group's result for a delivery depends on, besides that delivery."""
 
     definition: int | None
     requests: int
@@ -121,7 +129,7 @@ class Stamps(NamedTuple):
 
 def looked_up(ledger: Ledger, groups: Iterable[Group]) -> dict[str, list[Delivery]]:
     """Read the accepted deliveries of the sources that these groups look up."""
-    found: dict[str, list[Delivery]] = {each.spec.source: [] for group in groups for each in group.lookups}
+    found: dict[str, list[Delivery]] = {lookup.spec.source: [] for group in groups for lookup in group.lookups}
     for delivery in ledger.read(Delivery, source=list(found), status="accepted") if found else ():
         found[delivery.source].append(delivery)
     return found
@@ -131,8 +139,11 @@ def owed_to(
     ledger: Ledger, groups: Sequence[Group], accepted: Accepted, *, from_nothing: bool = False
 ) -> dict[str, list[Owed]]:
     """Return what each group is owed. The warehouse compares all but the lookups' stamps, which are worked out here."""
-    sights, found = {each.name: Sights(each, accepted) for each in groups}, {each.name: list[Owed]() for each in groups}
-    columns = {prefix: [each.name for each in fields(kind)] for prefix, kind in (("d", Delivery), ("a", Applied))}
+    sights, found = (
+        {group.name: Sights(group, accepted) for group in groups},
+        {group.name: list[Owed]() for group in groups},
+    )
+    columns = {prefix: [column.name for column in fields(kind)] for prefix, kind in (("d", Delivery), ("a", Applied))}
     for row in ledger.session.query(ledger.macros.owed(groups, columns, from_nothing)) if groups else ():
         name, moment = row["mapping_group"], row["delivery_time"]
         if row["differs"] or row["a_lookups"] != sights[name].stamp(moment):

@@ -1,4 +1,7 @@
-"""The rows of the ledger. These classes define its tables, so a change here is a change of format."""
+"""Defines the ledger's tables, so a change here is a change of format.
+
+Each record's docstring is also its table's comment in the warehouse.
+"""
 
 import json
 from dataclasses import dataclass
@@ -23,7 +26,7 @@ PauseKind = Literal["change", "addition", "engine"]
 class Record:
     TABLE: ClassVar[str]
     KEY: ClassVar[tuple[str, ...]] = ()
-    """Of the records that are replaced. All but the last column are shared by many."""
+    """The key by which records are replaced. All but the last column are shared by many."""
     INDEXES: ClassVar[tuple[tuple[str, ...], ...]] = ()
 
 
@@ -135,9 +138,9 @@ class File(Record, Dated):
     """Its rows were given up in a rebuild, as its bytes were gone; or were vacuumed, or dropped at the horizon."""
     size: int = 0
     lines_skipped: int = 0
-    """Those that are neither its header nor a record: titles, empty rows, repeated headers and trailers."""
+    """The lines that are neither its header nor a record: titles, empty rows, repeated headers and trailers."""
     fields_cut: str | None = None
-    """Those in which a time was finer than a microsecond."""
+    """The fields in which a time was finer than a microsecond."""
     read_as: str | None = None
     """As JSON: the earlier names of each of `fields_found`, once any of them is renamed."""
     origins: str | None = None
@@ -223,12 +226,12 @@ class Applied(Record, Dated):
     """The stretch of time that its rows speak of, by which a later load finds what to replay."""
     status: Literal["loaded", "held"] = "loaded"
     contents: str = "[]"
-    """As JSON: those that are loaded."""
+    """As JSON: the contents that are loaded."""
     is_partial: bool = False
     holds: str | None = None
     """As JSON: the contents that the group cannot load, if there are any."""
     choices: str | None = None
-    """The delivery's, if the group had to look beyond the first."""
+    """The delivery's choices, if the group had to look beyond the first."""
     run_id: int | None = None
     clean_id: int | None = None
     """Its only content, if each row of that spoke for a key of its own."""
@@ -384,7 +387,7 @@ class Decision(Record):
     decided_by: str
     decided_at: datetime
     digest: str | None = None
-    """Of the bytes that an imported decision is about."""
+    """The digest of the bytes that an imported decision is about."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What is remembered of each deployed source, object, group and follow-up: its facts and its tables."""
+"""Works out what is remembered of each deployed source, object, group and follow-up: its facts and tables."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -18,7 +18,7 @@ from dwa_core.project.spec.refs import Atoms, Ref, renamed_atoms
 
 
 class Shape(BaseModel):
-    """This is stored with each definition, so a change here is a change of the warehouse's format."""
+    """A shape is a definition's facts and tables. It is stored, so a change here is a change of format."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -36,10 +36,10 @@ class Shape(BaseModel):
     """An earlier format recorded it, with fewer facts. So one that it lacks need not be new."""
 
     def value_of(self, key: str, about: Atoms = ()) -> Atoms | None:
-        return next((each.value for each in self.facts if (each.key, each.about) == (key, about)), None)
+        return next((fact.value for fact in self.facts if (fact.key, fact.about) == (key, about)), None)
 
     def table(self, *role: str | Ref) -> Table | None:
-        return next((each for each in self.tables if each.role == role), None)
+        return next((table for table in self.tables if table.role == role), None)
 
     def with_tables(self, tables: Iterable[Table]) -> "Shape":
         return self.model_copy(update={"tables": list(tables)})
@@ -48,9 +48,9 @@ class Shape(BaseModel):
         """Return it as it speaks of things under their new names. Its tables and columns keep theirs."""
         return self.model_copy(
             update={
-                "facts": [each.renamed(names) for each in self.facts],
-                "tables": [_renamed(each, names) for each in self.tables],
-                "needs": [each.renamed(names) for each in self.needs],
+                "facts": [fact.renamed(names) for fact in self.facts],
+                "tables": [_renamed(table, names) for table in self.tables],
+                "needs": [ref.renamed(names) for ref in self.needs],
             }
         )
 
@@ -79,25 +79,25 @@ def wanted_shapes(project: Project, dialect: Dialect) -> dict[Ref, Shape]:
             source_facts(source, project), tables.of_source(published), [], reading_stamp(source), source.renamed_from
         )
     for entity in project.entities.values():
-        parents = (Ref("object", each.parent) for each in entity.references)
+        parents = (Ref("object", reference.parent) for reference in entity.references)
         wanted[entity.ref] = _shape(entity_facts(entity, project), tables.of_entity(entity), parents)
     for group in project.groups.values():
-        needs = [group.source.ref, *(each.entity.ref for each in group.targets)]
-        needs += [each.published.source.ref for each in group.lookups]
+        needs = [group.source.ref, *(target.entity.ref for target in group.targets)]
+        needs += [lookup.published.source.ref for lookup in group.lookups]
         wanted[group.ref] = _shape(group_facts(group, project), tables.of_group(group), needs)
-    nodes = (each for each in project.graph.nodes.values() if each.kind != "mart")
+    nodes = (node for node in project.graph.nodes.values() if node.kind != "mart")
     return (
-        wanted | mart_shapes(project, dialect) | {each.ref: _shape(node_facts(each, project), [], []) for each in nodes}
+        wanted | mart_shapes(project, dialect) | {node.ref: _shape(node_facts(node, project), [], []) for node in nodes}
     )
 
 
 def mart_shapes(project: Project, dialect: Dialect) -> dict[Ref, Shape]:
     tables = Tables(project, dialect)
     return {
-        each.ref: _shape(
-            mart_facts(each, project), tables.of_mart(each), _needs_of(each, project), None, each.spec.renamed_from
+        mart.ref: _shape(
+            mart_facts(mart, project), tables.of_mart(mart), _needs_of(mart, project), None, mart.spec.renamed_from
         )
-        for each in project.marts.values()
+        for mart in project.marts.values()
     }
 
 
@@ -108,7 +108,7 @@ def _shape(
     reading: str | None = None,
     renamed_from: str | None = None,
 ) -> Shape:
-    unique = {(each.key, each.about): each for each in facts}
+    unique = {(fact.key, fact.about): fact for fact in facts}
     return Shape.model_construct(
         facts=list(unique.values()),
         tables=tables,
@@ -120,6 +120,6 @@ def _shape(
 
 def _needs_of(mart: Mart, project: Project) -> list[Ref]:
     searched = [fact for search in project.searched_by(mart) for fact in search.marts]
-    hops = [hop for each in (mart, *searched) for hop in each.hops]
-    dimensions = (each.dimension.ref for each in mart.roles)
-    return [*(each.entity.ref for each in hops), *dimensions, *(table_ref(*each) for each in mart.reads)]
+    hops = [hop for reader in (mart, *searched) for hop in reader.hops]
+    dimensions = (role.dimension.ref for role in mart.roles)
+    return [*(hop.entity.ref for hop in hops), *dimensions, *(table_ref(*read) for read in mart.reads)]

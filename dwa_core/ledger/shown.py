@@ -26,9 +26,9 @@ def shown(project: Project, value: T) -> T:
         if isinstance(own, list | tuple):
             return getattr(own, "_make", type(own))(map(masked, own))
         if isinstance(own, dict):
-            return {masked(key): masked(each) for key, each in own.items()}
+            return {masked(key): masked(item) for key, item in own.items()}
         if project.path_mask and is_dataclass(own) and not isinstance(own, type):
-            return replace(own, **{each.name: masked(getattr(own, each.name)) for each in fields(own)})
+            return replace(own, **{member.name: masked(getattr(own, member.name)) for member in fields(own)})
         return own
 
     result: T = masked(value) if project.has_sensitive_data else value

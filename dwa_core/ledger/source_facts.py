@@ -1,4 +1,4 @@
-"""What a source's stored rows and deliveries depend on, and the stamp of a file's typed rows."""
+"""Lists the facts that a source's stored rows and deliveries depend on, and stamps a file's typed rows."""
 
 from collections.abc import Iterator
 from hashlib import sha256
@@ -18,7 +18,7 @@ _stamps: dict[int, str] = {}
 def reading_stamp(source: Source) -> str:
     """Return the stamp of all that decides which rows a file's bytes give. No label or description is part of it."""
     if id(source) not in _stamps:
-        facts = [each[:3] for each in _reading_facts(source)]
+        facts = [fact[:3] for fact in _reading_facts(source)]
         _stamps[id(source)] = sha256(repr(facts).encode()).hexdigest()[:16]
         finalize(source, _stamps.pop, id(source), None)
     return _stamps[id(source)]
@@ -26,7 +26,7 @@ def reading_stamp(source: Source) -> str:
 
 def source_facts(source: Source, project: Project) -> Iterator[Fact]:
     yield from _reading_facts(source)
-    yield from (each for each in declared_facts("sources", source, without=_OF_ITS_OWN) if not RULES[each.key].files)
+    yield from (fact for fact in declared_facts("sources", source, without=_OF_ITS_OWN) if not RULES[fact.key].files)
     yield rejection_limit(source)
     if source.retain is not None:
         yield Fact("sources.retain", (), (str(source.retain),))
@@ -43,7 +43,7 @@ def rejection_limit(source: Source) -> Fact:
 
 
 def _reading_facts(source: Source) -> Iterator[Fact]:
-    yield from (each for each in declared_facts("sources", source, without=_OF_ITS_OWN) if RULES[each.key].files)
+    yield from (fact for fact in declared_facts("sources", source, without=_OF_ITS_OWN) if RULES[fact.key].files)
     for position, field in enumerate(source.fields):
         yield from _field_facts(source, field, position)
 

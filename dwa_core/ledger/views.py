@@ -18,7 +18,7 @@ from dwa_core.project.spec.technical_columns import HUB_KEY, PARENT_KEY, PARTNER
 
 
 class SurrogateKey(NamedTuple):
-    """A business key, and the table of its numbers if it is not hashed."""
+    """This is a business key, with the table of its numbers if it is not hashed."""
 
     columns: list[Column]
     numbers: SequenceTable | None
@@ -28,7 +28,9 @@ def with_views(shapes: Mapping[Ref, Shape], dialect: Dialect) -> dict[Ref, Shape
     """Return the shapes with the query that each of their views has among these tables."""
     views = _Views(shapes, dialect)
     return {
-        ref: shape.with_tables(replace(each, query=views.query(ref, each)) if each.query else each for each in tables)
+        ref: shape.with_tables(
+            replace(table, query=views.query(ref, table)) if table.query else table for table in tables
+        )
         if (tables := shape.tables)
         else shape
         for ref, shape in shapes.items()
@@ -40,11 +42,11 @@ class _Views:
         self._shapes, self._dialect, self._sql = shapes, dialect, dialect.macros("views")
         self._satellites: dict[Ref, dict[str, Satellite]] = {}
         """By object and name, the strongest first."""
-        found = [each for ref in shapes if ref.kind == "group" for each in self._satellites_of(ref)]
-        for *_, entity, satellite in sorted(found, key=lambda each: (-each[3].priority, *each[:2])):
+        found = [entry for ref in shapes if ref.kind == "group" for entry in self._satellites_of(ref)]
+        for *_, entity, satellite in sorted(found, key=lambda entry: (-entry[3].priority, *entry[:2])):
             self._satellites.setdefault(entity, {})[satellite.name] = satellite
         self._children: dict[Ref, list[tuple[Ref, Atoms]]] = {}
-        for ref in sorted(each for each in shapes if each.kind == "object"):
+        for ref in sorted(owner for owner in shapes if owner.kind == "object"):
             for (parent, _), columns in self._relations(ref).items():
                 self._children.setdefault(parent, []).append((ref, columns))
 
@@ -61,27 +63,27 @@ class _Views:
         key, satellites = self._key(entity), self._satellites.get(entity, {})
         if kind == "satellite":
             return str(self._sql.satellite(view.columns, satellites[view.name], self._surrogates(entity, view)))
-        own = [each for each in view.columns if each.identity]
+        own = [column for column in view.columns if column.identity]
         if kind == "history":
             retained = entity.name if shape.value_of("models.retain") else None
-            values = [each for each in own if entity.column(each.identity) not in key]
+            values = [column for column in own if entity.column(column.identity) not in key]
             return str(
                 self._sql.history(view.columns, _pick(own, key), values, list(satellites.values()), retained)
                 if satellites
                 else self._sql.no_rows(view.columns)
             )
-        if mentions := list(self._mentions(entity, view, tuple(entity.column(each.identity) for each in own))):
+        if mentions := list(self._mentions(entity, view, tuple(entity.column(column.identity) for column in own))):
             return str(self._sql.hub_or_link(view.columns, own, mentions, self._surrogates(entity, view)))
         return str(self._sql.no_rows(view.columns))
 
     def _satellites_of(self, group: Ref) -> Iterator[tuple[str, Atoms, Ref, Satellite]]:
         shape = self._shapes[group]
         (priority,) = shape.value_of("mappings.priority") or ("0",)
-        for past in (each for each in shape.tables if each.role[0] == "past" and each.owner):
+        for past in (table for table in shape.tables if table.role[0] == "past" and table.owner):
             entity, target = past.owner or group, past.role[1:]
             view, current = shape.table("satellite", *target), current_table(self._shapes, group, past)
             assert view
-            columns = tuple(each for each in past.columns if each.identity)
+            columns = tuple(column for column in past.columns if column.identity)
             home = (current.schema, current.name)
             source, holds_keys = shape.needs[0].name, not shape.value_of("mappings.holdsKeys")
             satellite = Satellite(view.name, home, past.name, columns, source, int(str(priority)), holds_keys)
@@ -97,7 +99,10 @@ class _Views:
 
     def _surrogates(self, entity: Ref, view: Table) -> dict[str, SurrogateKey]:
         """Return the keys of a view by the names of their columns. A pair has one for each of its ends."""
-        relations, names = self._relations(entity), [each.name for each in view.columns if each.name.endswith("_key")]
+        relations, names = (
+            self._relations(entity),
+            [column.name for column in view.columns if column.name.endswith("_key")],
+        )
         ends = [(entity, self._key(entity))]
         if view.role[0] == "link":
             ends += [(parent, refs) for (parent, role), refs in relations.items() if (parent, role) == view.role[1:]]
@@ -117,8 +122,8 @@ class _Views:
         return self._shapes[entity].value_of("models.attributes.businessKey") or ()
 
     def _relations(self, entity: Ref) -> dict[tuple[Ref, str], Atoms]:
-        facts = (each for each in self._shapes[entity].facts if each.key == "models.relations.to")
-        return {(parent, str(each.about[1])): each.value for each in facts if isinstance(parent := each.about[0], Ref)}
+        facts = (fact for fact in self._shapes[entity].facts if fact.key == "models.relations.to")
+        return {(parent, str(fact.about[1])): fact.value for fact in facts if isinstance(parent := fact.about[0], Ref)}
 
 
 def current_table(shapes: Mapping[Ref, Shape], group: Ref, past: Table) -> Table:
@@ -131,5 +136,5 @@ def current_table(shapes: Mapping[Ref, Shape], group: Ref, past: Table) -> Table
 
 def _pick(columns: tuple[Column, ...] | list[Column], refs: Atoms) -> list[Column]:
     """List those of the columns that the references name, in the order of the references."""
-    by_identity = {each.identity: each for each in columns}
-    return [by_identity[each.name] for each in refs if isinstance(each, Ref) and each.name in by_identity]
+    by_identity = {column.identity: column for column in columns}
+    return [by_identity[ref.name] for ref in refs if isinstance(ref, Ref) and ref.name in by_identity]

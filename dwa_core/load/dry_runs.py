@@ -50,7 +50,7 @@ def differences(
         )
         owed = owed_to(ledger, [group], accepted)[group.name]
         if group in own:
-            owed = [*(debt for debt in owed if debt.slot not in slots), *_owed_in(ledger, group, slots, new)]
+            owed = [*(pending for pending in owed if pending.slot not in slots), *_owed_in(ledger, group, slots, new)]
         if owed:
             stamps = Stamps(
                 claim.definition, claim.own.requests, Sights(group, accepted), claim.erasures, Horizons.of(claim, group)

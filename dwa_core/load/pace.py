@@ -13,7 +13,7 @@ _FEWEST_ROWS, _RUNS, _MOST_TIMES = 50_000, 50, 20
 
 def expect_load(meter: Meter, ledger: Ledger, group: str, owed: Iterable[Owed]) -> None:
     """Add a group's load to a meter. The ledger is asked only for a large load that someone watches."""
-    rows = sum(debt.accepted.rows_read for debt in owed if debt.accepted)
+    rows = sum(pending.accepted.rows_read for pending in owed if pending.accepted)
     meter.rows += rows
     if meter.is_watched and rows >= _FEWEST_ROWS:
         own = ledger.page(Run, "started_at DESC", _RUNS, 0, status="loaded", mapping_group=group)

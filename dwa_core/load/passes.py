@@ -64,20 +64,12 @@ class Pass:
         self._services, self._group, self._ledger, self._owed, self._stamps = services, group, ledger, owed, stamps
         self.clock = Clock(services, group)
         self.since = earliest_change(owed, self._earliest_effective(), repair_from)
+        earlier = self._go_back(is_rebuild=bool(rebuild), is_repair=repair_from is not None)
         horizons = stamps.horizons
-        is_restated = horizons.sealed is not None and (bool(rebuild) or self._reaches_sealed())
-        if is_restated or group.needs_all_events or group.is_bounded_from(self.since):
-            self.since = datetime.min
-        earlier = [] if rebuild else applied_since(ledger, group, self.since)
-        # A replay goes on from the versions that were open before it, so it cannot start among dropped ones.
-        rewinds = repair_from is not None or any(before.applied.last_at >= self.since for before in earlier)
-        if horizons.dropped and datetime.min < self.since <= horizons.dropped and rewinds:
-            self.since, earlier = datetime.min, applied_since(ledger, group, datetime.min)
         horizon = horizons.sealed if self.since == datetime.min else None
         sealed = sealed_deliveries(ledger, group.source.name) if horizon else [] if horizons.sealed else None
-        self._before = {before.applied.slot: before.applied for before in earlier} | {
-            debt.slot: debt.applied for debt in owed if debt.applied
-        }
+        self._before = {before.applied.slot: before.applied for before in earlier}
+        self._before |= {pending.slot: pending.applied for pending in owed if pending.applied}
         start = Batch(
             since=self.since,
             is_repair=repair_from is not None,
@@ -106,7 +98,7 @@ class Pass:
         What that delivery does in its own time would then say nothing of what this load changes.
         """
         sql = self.staged.sql
-        if any(debt.loaded_from for debt in self._owed):
+        if any(pending.loaded_from for pending in self._owed):
             for step in sql.steps:
                 self._net[step.number] = Effect(*self._ledger.session.query(sql.count_net(step))[0].values())
 
@@ -119,7 +111,7 @@ class Pass:
     def is_news(self) -> bool:
         """Return whether the group has loaded or taken back anything. A correction that it holds changes nothing."""
         after = {verdict.slot: verdict for verdict in self.verdicts}
-        slots = after.keys() | {debt.slot for debt in self._owed}
+        slots = after.keys() | {pending.slot for pending in self._owed}
         return any(_outcome(after.get(slot)) != _outcome(self._before.get(slot)) for slot in slots)
 
     def log_keys(self, epochs: Mapping[Ref, Epoch]) -> tuple[list[Ref], dict[Ref, list[str]]]:
@@ -153,7 +145,7 @@ class Pass:
         return [
             ledger.delete(RejectedRow, mapping_group=self._group.name, content_id=judged),
             *(self.staged.sql.keep_rejections(*pair) for pair in by_attempt.items()),
-            *ledger.replace(self.verdicts, [debt.applied for debt in self._owed if debt.applied]),
+            *ledger.replace(self.verdicts, [pending.applied for pending in self._owed if pending.applied]),
             *self._record_reach(),
         ]
 
@@ -161,7 +153,7 @@ class Pass:
         """Return this load's counts and holds, timed up to now."""
         runs = list(map(self._run_of, self.staged.sql.steps))
         held = [hold for verdict in self.verdicts for hold in verdict.held]
-        first = min((debt.slot for debt in self._owed), default=(datetime.max, True))
+        first = min((pending.slot for pending in self._owed), default=(datetime.max, True))
         later = [seq for seq in self.staged.selection.keys() - self.fresh if self.replay.deliveries[seq].slot > first]
         return Loaded(self._group.name, runs, held, len(later))
 
@@ -182,7 +174,7 @@ class Pass:
     def _reaches_sealed(self) -> bool:
         """Return whether the state at the horizon may change, or a sealed row speaks of a time that is replayed."""
         stamps, reach = self._stamps, self._stamps.horizons.reach
-        applied = [debt.applied for debt in self._owed if debt.applied]
+        applied = [pending.applied for pending in self._owed if pending.applied]
         is_redefined = any(
             (record.definition, record.requests) != (stamps.definition, stamps.requests) for record in applied
         )
@@ -236,9 +228,9 @@ class Pass:
         # Of a path's contents, only the newest is worth a word: mending that one ends the hold.
         offered = {content.id for part in choice.parts for content in part[0]}
         holds = [
-            each._replace(reason=f"{each.reason} Its earlier content stays in place.") if each.path in paths else each
-            for each in sorted(choice.holds.values(), key=lambda hold: hold.path)
-            if each.content_id in offered or each.kind == "deletions"
+            hold._replace(reason=f"{hold.reason} Its earlier content stays in place.") if hold.path in paths else hold
+            for hold in sorted(choice.holds.values(), key=lambda hold: hold.path)
+            if hold.content_id in offered or hold.kind == "deletions"
         ]
         return Applied(
             self._group.name,
@@ -262,7 +254,7 @@ class Pass:
     def _earliest_effective(self) -> datetime | None:
         if not self._group.effective_from or self._group.needs_all_events:
             return None
-        parts = (part for debt in self._owed if debt.accepted for part in debt.accepted.parts)
+        parts = (part for pending in self._owed if pending.accepted for part in pending.accepted.parts)
         contents = as_read(content for part in parts for choice in part for content in choice)
         (row,) = self._ledger.session.query(earliest_effective_time(self._services.dialect, self._group, contents))
         earliest: datetime | None = row["earliest"]
@@ -290,9 +282,9 @@ class Pass:
     @cached_property
     def _files(self) -> list[int]:
         """List the files that have come to the owed deliveries, else those that have left them, else all of theirs."""
-        owed = sorted(self._owed, key=lambda debt: debt.slot)
-        offered = [one.origin for debt in owed if debt.accepted for one in first_choices(debt.accepted.parts)]
-        loaded = [one.origin for debt in owed if debt.applied for one in debt.applied.loaded]
+        owed = sorted(self._owed, key=lambda pending: pending.slot)
+        offered = [one.origin for pending in owed if pending.accepted for one in first_choices(pending.accepted.parts)]
+        loaded = [one.origin for pending in owed if pending.applied for one in pending.applied.loaded]
         differing = set(offered) ^ set(loaded)
         return (
             [file_id for file_id in offered if file_id in differing]

@@ -38,9 +38,9 @@ def applied_since(ledger: Ledger, group: Group, since: datetime) -> list[Earlier
 
 def earliest_change(owed: list[Owed], earliest_effective: datetime | None, repair_from: datetime | None) -> datetime:
     """Return the earliest time at which the owed deliveries may change history."""
-    times = [*(debt.loaded_from for debt in owed), earliest_effective, repair_from]
+    times = [*(pending.loaded_from for pending in owed), earliest_effective, repair_from]
     if not earliest_effective:
-        times += [debt.delivery_time for debt in owed]
+        times += [pending.delivery_time for pending in owed]
     return min((time for time in times if time), default=datetime.min)
 
 
@@ -62,9 +62,9 @@ class Replay:
 
         `sealed` has the sealed deliveries to replay, if the source has any.
         """
-        slots, self.sights, self.has_sealed = {debt.slot for debt in owed}, sights, sealed is not None
+        slots, self.sights, self.has_sealed = {pending.slot for pending in owed}, sights, sealed is not None
         later = [before for before in earlier if before.applied.last_at >= start.since]
-        choices = [Choice.of(debt.accepted) for debt in owed if debt.accepted]
+        choices = [Choice.of(pending.accepted) for pending in owed if pending.accepted]
         choices += filter(None, (_again(before) for before in later if before.applied.slot not in slots))
         choices += map(Choice.of, sealed or ())
         in_order = sorted(choices, key=lambda choice: choice.slot)
@@ -78,7 +78,7 @@ class Replay:
         covers = any(target.covers(choice.is_full) for target in group.targets for choice in in_order)
         covers |= bool(start.horizon) or group.has_timelines or any(target.owner for target in group.targets)
         # The keys of a revision that is taken back are not at hand, so then any key may change.
-        is_narrow = rewinds and not covers and not start.is_repair and not any(debt.loaded_from for debt in owed)
+        is_narrow = rewinds and not covers and not start.is_repair and not any(pending.loaded_from for pending in owed)
         rows = sum(content.rows_read for choice in in_order for content in choice.contents)
         streams = rows > MOST_ROWS_TO_COPY and not is_narrow and not _must_copy(group)
         self._batch = replace(

@@ -74,7 +74,7 @@ def same_contents(in_order: Iterable[File]) -> list[list[File]]:
 
 def origins_of(files: Iterable[File]) -> dict[tuple[str, str], int]:
     """Return the number of the first file that had each path's bytes."""
-    return {(each.path, each.digest): each.file_id for each in sorted(files, key=lambda file: -file.file_id)}
+    return {(file.path, file.digest): file.file_id for file in sorted(files, key=lambda file: -file.file_id)}
 
 
 def content_of(file: File, origins: Mapping[tuple[str, str], int]) -> Content:
@@ -143,7 +143,7 @@ class _Judge:
     def __init__(self, source: Source, files: list[File], retracted: list[File], moment: datetime) -> None:
         self._source, self._latest, self._origins = source, moment + AHEAD, origins_of(files)
         self.problems: dict[int, str | None] = {}
-        self._is_partial = {_marking(each): each.is_partial for each in sorted(files, key=lambda file: file.file_id)}
+        self._is_partial = {_marking(file): file.is_partial for file in sorted(files, key=lambda file: file.file_id)}
         # A marking whose faulty file is retracted lacks that file's rows, so it replaces no other.
         self._withdrawn = {_marking(file) for file in retracted if file.marker and (file.problem or file.rows_rejected)}
 

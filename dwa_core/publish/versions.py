@@ -94,7 +94,7 @@ class Versions:
         return bool(self._horizon and file.delivery_time < self._horizon)
 
     def _add(self, stored: StoredFile, file: File, history: list[File], objection: str | None) -> list[File]:
-        """Adds a version to its path's history, reading it unless those bytes have been read already."""
+        """Add a version to its path's history, and read it unless those bytes have been read already."""
         if self._is_sealed(file):
             return self._add_copied(stored, file, history)
         # A newer marker shows again the files that it finds unchanged.
@@ -162,7 +162,7 @@ class Versions:
         return history[-1:]
 
     def _left_in_storage(self, stored: StoredFile, file: File) -> File | None:
-        """A large Parquet file that meets the contract as it is, and that the warehouse can copy by itself.
+        """Return a large Parquet file unread, if it needs no conversion and the warehouse can copy it itself.
 
         Its bytes are not compared with earlier ones. So it must be dated, where a repeat is only a correction.
         """
@@ -217,7 +217,7 @@ class Versions:
         return file
 
     def _may_lack(self, file: File, earlier_reading: File | None) -> set[str]:
-        """Optional fields, those that begin later, and those declared since these bytes were first read."""
+        """Return the fields that a file need not have: optional ones, later ones, and any declared since it was read."""
         day = file.delivery_time.replace(tzinfo=UTC).astimezone(ZoneInfo(self._source.time_zone)).date()
         found = json.loads(earlier_reading.fields_found) if earlier_reading and earlier_reading.fields_found else None
         return {

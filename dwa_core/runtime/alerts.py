@@ -21,7 +21,9 @@ RECOVERED = "recovered"
 
 
 @dataclass(frozen=True)
-class News:
+class Notification:
+    """A notification tells a webhook of one change of state."""
+
     event: str
     subject: str
     state: str
@@ -30,57 +32,72 @@ class News:
 
 
 def send_alerts(services: Services, status: Status) -> bool:
-    """False if some are still owed. Each is recorded after it is sent, so a crash may repeat one but loses none."""
+    """Send the alerts that are owed, and return False if some could not be sent.
+
+    Each is recorded after it is sent, so a crash may repeat one but loses none.
+    """
     if not (alerts := services.project.settings.alerts):
         return True
-    wrong = {(news.event, news.subject): news for news in _what_is_wrong(status)}
+    wrong = {(notification.event, notification.subject): notification for notification in _what_is_wrong(status)}
     with services.locks.hold(["alerts"]), services.ledger() as ledger:
         return all([_tell(services, ledger, alert, wrong) for alert in alerts])  # noqa: C419
 
 
-def _tell(services: Services, ledger: Ledger, alert: Alert, wrong: dict[tuple[str, str], News]) -> bool:
+def _tell(services: Services, ledger: Ledger, alert: Alert, wrong: dict[tuple[str, str], Notification]) -> bool:
     webhook = sha256(alert.webhook.encode()).hexdigest()[:16]
-    told = {(each.event, each.subject): each.state for each in ledger.read(Announced, webhook=webhook)}
-    changes = [news for key, news in wrong.items() if told.get(key) != news.state]
-    changes += [News(*key, RECOVERED) for key in told if key not in wrong]
-    for news in (each for each in changes if each.event in alert.events):
+    told = {
+        (announced.event, announced.subject): announced.state for announced in ledger.read(Announced, webhook=webhook)
+    }
+    changes = [notification for key, notification in wrong.items() if told.get(key) != notification.state]
+    changes += [Notification(*key, RECOVERED) for key in told if key not in wrong]
+    for notification in (change for change in changes if change.event in alert.events):
         try:
-            announce(alert, shown(services.project, news), services.project.environment)
+            announce(alert, shown(services.project, notification), services.project.environment)
         except DwaError as error:
             services.observer.report(Undelivered(str(error)))
             return False
-        kept = [] if news.state == RECOVERED else [Announced(webhook, news.event, news.subject, news.state)]
-        forget = ledger.delete(Announced, webhook=webhook, event=news.event, subject=news.subject)
+        kept = (
+            []
+            if notification.state == RECOVERED
+            else [Announced(webhook, notification.event, notification.subject, notification.state)]
+        )
+        forget = ledger.delete(Announced, webhook=webhook, event=notification.event, subject=notification.subject)
         ledger.commit([forget, *ledger.insert(kept)])
     return True
 
 
-def announce(alert: Alert, news: News, environment: str | None) -> None:
+def announce(alert: Alert, notification: Notification, environment: str | None) -> None:
     if (
-        news.event in alert.events
-        and (status := post_json(alert.webhook, _body(alert, news, environment), _TIMEOUT)[0]) >= 300
+        notification.event in alert.events
+        and (status := post_json(alert.webhook, _body(alert, notification, environment), _TIMEOUT)[0]) >= 300
     ):
         raise DwaError(f"the webhook answered {status}")
 
 
-def _what_is_wrong(status: Status) -> Iterator[News]:
-    for trouble in status.problems:
-        subject = f"{trouble.subject} (for the group {trouble.group})" if trouble.group else trouble.subject
-        yield News(trouble.kind, subject, trouble.kind, trouble.reason, trouble.command)
+def _what_is_wrong(status: Status) -> Iterator[Notification]:
+    for problem in status.problems:
+        subject = f"{problem.subject} (for the group {problem.group})" if problem.group else problem.subject
+        yield Notification(problem.kind, subject, problem.kind, problem.reason, problem.command)
     for source in status.sources:
         if source.is_late:
             cause = f"a file was expected by {source.expected_by:%Y-%m-%d %H:%M} UTC. Deliver it."
-            yield News("late", f"source {source.name}", "late", cause, ("run",))
-    for each in status.followups:
-        if each.kind == "check" and each.outcome not in (None, "passed"):
-            yield News("finding", f"check {each.name}", each.outcome or "", each.detail or "", ("check", each.name))
+            yield Notification("late", f"source {source.name}", "late", cause, ("run",))
+    for followup in status.followups:
+        if followup.kind == "check" and followup.outcome not in (None, "passed"):
+            yield Notification(
+                "finding",
+                f"check {followup.name}",
+                followup.outcome or "",
+                followup.detail or "",
+                ("check", followup.name),
+            )
 
 
-def _body(alert: Alert, news: News, environment: str | None) -> dict[str, object]:
+def _body(alert: Alert, notification: Notification, environment: str | None) -> dict[str, object]:
     options = ("--env", environment) if environment else ()
-    command = shlex.join(["dwa", *news.command, *options]) if news.command else None
-    title = f"DWA{f' {environment}' if environment else ''}: {news.subject}: {news.state}"
-    lines = list(filter(None, [title, news.cause, command]))
+    command = shlex.join(["dwa", *notification.command, *options]) if notification.command else None
+    title = f"DWA{f' {environment}' if environment else ''}: {notification.subject}: {notification.state}"
+    lines = list(filter(None, [title, notification.cause, command]))
     if alert.format == "slack":
         return {"text": escape("\n".join(lines), quote=False), "mrkdwn": False}
     if alert.format == "teams":
@@ -94,5 +111,16 @@ def _body(alert: Alert, news: News, environment: str | None) -> dict[str, object
         }
     names = ("event", "subject", "state", "cause", "command", "environment")
     return dict(
-        zip(names, (news.event, news.subject, news.state, news.cause or None, command, environment), strict=True)
+        zip(
+            names,
+            (
+                notification.event,
+                notification.subject,
+                notification.state,
+                notification.cause or None,
+                command,
+                environment,
+            ),
+            strict=True,
+        )
     )

@@ -9,7 +9,7 @@ PATIENCE_SECONDS = 0.5
 
 class Background:
     def __init__(self, on_end: Callable[[BaseException | None], None]) -> None:
-        """`on_end` is told when work ends that was left to go on, with its error if it had one."""
+        """Take the function to call when work that was left to go on ends, with its error if it had one."""
         self._on_end, self._threads, self._mutex = on_end, dict[str, Thread](), Lock()
 
     @property

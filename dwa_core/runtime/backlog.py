@@ -14,7 +14,7 @@ _FEWEST = 20
 
 
 class Backlog(ExitStack):
-    """Follows the messages of one kind that were waiting when the first of them was taken."""
+    """A backlog follows the messages of one kind that were waiting when the first of them was taken."""
 
     def __init__(self, observer: Observer, queues: MemoryQueues) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class Backlog(ExitStack):
             if kind in _ACTIVITIES and len(waiting := self._queues.waiting()) + len(taken) >= _FEWEST:
                 self._meter = self.enter_context(self._observer.working(_ACTIVITIES[kind]))
                 others = waiting if self._meter.is_watched else ()
-                self._total = len(taken) + sum(type(messages.parse(each)) is kind for each in others)
+                self._total = len(taken) + sum(type(messages.parse(body)) is kind for body in others)
         if self._total >= _FEWEST:
             self._meter.activity = f"{self._done:,} of {self._total:,} {_ACTIVITIES[kind]}"
             self._meter.share = self._done / self._total

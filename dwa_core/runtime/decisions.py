@@ -1,4 +1,4 @@
-"""Retracting a file, and approving one. Both only change which deliveries are accepted; the loads do the rest."""
+"""Retracts and approves files. Both only change which deliveries are accepted, and the loads do the rest."""
 
 import shlex
 from collections.abc import Collection, Iterator, Sequence
@@ -27,7 +27,7 @@ class Decided:
     decision: Verdict
     paths: list[str]
     differences: list[Difference] | None
-    """Of a dry run."""
+    """What would change, if it is a dry run."""
     notes: list[str]
     revision: str
     """The stamp of the files that the decision bears on, as they were before it."""
@@ -54,26 +54,26 @@ def decide(
     with services.ledger() as ledger:
         if dry_run and (header := ledger.header()) and header.fingerprint != services.fingerprint:
             raise InvalidCallError("The project has changes that a dry run would have to deploy. Run `dwa deploy`.")
-        real = [unmasked_path(services.project, ledger, each, source, content) for each in patterns]
+        real = [unmasked_path(services.project, ledger, pattern, source, content) for pattern in patterns]
         matching = _matching(services, ledger, real, source)
         changes = [
             _Change(services, ledger, services.project.sources[name].source, paths, decision, at, content)
             for name, paths in matching.items()
         ]
-        if content is not None and len(own := [each for each in changes if content in each.content_ids]) != 1:
-            known = ", ".join(map(str, sorted({number for each in changes for number in each.content_ids})[-20:]))
+        if content is not None and len(own := [change for change in changes if content in change.content_ids]) != 1:
+            known = ", ".join(map(str, sorted({number for change in changes for number in change.content_ids})[-20:]))
             problem = (
                 "several sources have such a content. Name one path"
                 if own
                 else f"there is no such content. Use one of: {known}"
             )
             raise InvalidCallError(f"For --content {content} of {', '.join(patterns)}, {problem}.")
-        seen = sha256(repr([each.state for each in changes]).encode()).hexdigest()[:16]
+        seen = sha256(repr([change.state for change in changes]).encode()).hexdigest()[:16]
         if revision not in (None, seen):
             raise ConflictError(f"The files of {', '.join(patterns)} have changed since the preview. Look again.")
-        changes = [each for each in changes if each.chosen]
-        notes = [each for change in changes for each in change.notes()]
-        found = [each for change in changes for each in change.differences()] if dry_run else None
+        changes = [change for change in changes if change.chosen]
+        notes = [note for change in changes for note in change.notes()]
+        found = [difference for change in changes for difference in change.differences()] if dry_run else None
         for change in changes if not dry_run else ():
             change.commit(who)
     paths = sorted({file.path for change in changes for file in change.chosen})
@@ -81,7 +81,7 @@ def decide(
 
 
 def _matching(services: Services, ledger: Ledger, patterns: Sequence[str], only: str | None) -> dict[str, set[str]]:
-    """By source. A path that is known as it stands is no glob."""
+    """Return the known paths that the patterns match, by source. A path that is known as it stands is no glob."""
     known: dict[str, list[str]] = {}
     sources = [name for name in services.project.sources if only in (None, name)]
     for row in ledger.select(File, ["DISTINCT source", "path"], source=sources) if ledger.header() else []:
@@ -102,7 +102,7 @@ def _matching(services: Services, ledger: Ledger, patterns: Sequence[str], only:
 
 
 class _Change:
-    """A decision about some of one source's files."""
+    """This is a decision about some of one source's files."""
 
     def __init__(
         self,
@@ -118,11 +118,11 @@ class _Change:
         self._at, self._content, self._claim = at, content, claim_source(services, ledger, source)
         own = sorted(
             ledger.read(File, source=source.name, path=sorted(paths)),
-            key=lambda each: (each.path, each.modified_at, each.file_id),
+            key=lambda file: (file.path, file.modified_at, file.file_id),
         )
-        self.content_ids, slots = {each.content_id for each in own}, {each.slot for each in own}
+        self.content_ids, slots = {file.content_id for file in own}, {file.slot for file in own}
         self._before = ledger.related_files(source.name, own)
-        groups = [each.name for each in services.project.groups_of(source.name)]
+        groups = [group.name for group in services.project.groups_of(source.name)]
         self._holds: dict[Slot, list[Hold]] = {}
         for applied in ledger.read(Applied, mapping_group=groups, delivery_time=[time for time, _ in slots]):
             self._holds.setdefault(applied.slot, []).extend(applied.held)
@@ -131,28 +131,28 @@ class _Change:
             by_path.setdefault(run[0].path, []).append(run)
         decided = dict(pair for contents in by_path.values() for pair in self._decided(contents))
         self.chosen = [
-            each for each in self._before if each.file_id in decided and decided[each.file_id] != each.decision
+            file for file in self._before if file.file_id in decided and decided[file.file_id] != file.decision
         ]
-        if sealed := [each for each in self.chosen if each.sealed_at and each.status != "held"]:
+        if sealed := [file for file in self.chosen if file.sealed_at and file.status != "held"]:
             raise InvalidCallError(
                 f"{sealed[0].path} is sealed, as it is older than the retain of {source.name}, "
                 f"so it cannot be {decision}. "
                 "Deliver a correction under a later date, or use `dwa erase` for a person's data."
             )
-        after = [replace(each, decision=decided.get(each.file_id, each.decision)) for each in self._before]
+        after = [replace(file, decision=decided.get(file.file_id, file.decision)) for file in self._before]
         self._settlement = Settlement.of_some(source, self._before, after, slots)
         if decision == "approved":
-            self._require_loadable({number for number, each in decided.items() if each}, paths)
+            self._require_loadable({number for number, verdict in decided.items() if verdict}, paths)
 
     @property
     def state(self) -> list[tuple[int, int, str, Verdict | None]]:
-        """All that the outcome depends on, of the files that it bears on."""
-        return sorted((each.file_id, each.content_id, each.status, each.decision) for each in self._before)
+        """Return all that the outcome depends on, of the files that it bears on."""
+        return sorted((file.file_id, file.content_id, file.status, file.decision) for file in self._before)
 
     def notes(self) -> Iterator[str]:
         """Tell what the decision does to other contents, and which groups do not follow it yet."""
         yield from self._taken_along()
-        chosen = {each.file_id for each in self.chosen}
+        chosen = {file.file_id for file in self.chosen}
         for file in self._settlement.files:
             was = self._settlement.before[file.file_id].status
             if self._decision == "retracted" and (was, file.status) == ("replaced", "accepted"):
@@ -160,7 +160,7 @@ class _Change:
             elif self._decision == "approved" and file.file_id in chosen and file.status == "replaced":
                 yield f"{file.path}: a newer content stays in its place. Retract that one to load this."
         paused = self._ledger.paused()
-        for group in (each for each in readers_of(self._services.project, self._source) if each.ref in paused):
+        for group in (reader for reader in readers_of(self._services.project, self._source) if reader.ref in paused):
             yield f"The group {group.name} is paused. Its rows follow this once it loads again."
 
     def _taken_along(self) -> Iterator[str]:
@@ -177,8 +177,8 @@ class _Change:
     def commit(self, who: str) -> None:
         moment = now()
         log = {
-            Decision(self._source.name, each.path, each.content_id, self._decision, who, moment): None
-            for each in self.chosen
+            Decision(self._source.name, file.path, file.content_id, self._decision, who, moment): None
+            for file in self.chosen
         }
         self._settlement.commit(self._ledger, self._claim, last=self._ledger.insert(list(log)))
         hint_loads(self._services, self._source.name)
@@ -189,11 +189,11 @@ class _Change:
         )
 
     def _require_loadable(self, approved: Collection[int], paths: set[str]) -> None:
-        """Approval lifts limits. It mends nothing else that holds a file."""
-        settled = self._settlement.before | {each.file_id: each for each in self._settlement.files}
-        for file in (settled[each] for each in sorted(approved) if settled[each].path in paths):
+        """Refuse an approval that would not help. It lifts limits, and mends nothing else that holds a file."""
+        settled = self._settlement.before | {file.file_id: file for file in self._settlement.files}
+        for file in (settled[file_id] for file_id in sorted(approved) if settled[file_id].path in paths):
             holds = self._holds_of(file)
-            if holds and all(each.kind in BEYOND_APPROVAL for each in holds):
+            if holds and all(hold.kind in BEYOND_APPROVAL for hold in holds):
                 raise InvalidCallError(f"{file.path} cannot be approved, as {holds[0].reason}")
             if file.status in ("held", "discarded"):
                 raise InvalidCallError(
@@ -201,7 +201,7 @@ class _Change:
                 )
 
     def _holds_of(self, file: File) -> list[Hold]:
-        return [each for each in self._holds.get(file.slot, ()) if each.content_id == file.content_id]
+        return [hold for hold in self._holds.get(file.slot, ()) if hold.content_id == file.content_id]
 
     def _decided(self, contents: list[list[File]]) -> Iterator[tuple[int, Verdict | None]]:
         """Decide on files of one path: the chosen content, or the newest with all that it has corrected."""
@@ -235,18 +235,20 @@ class _Change:
             return
         if file.problem:
             raise InvalidCallError(f"{file.path} cannot be approved, as {file.problem}")
-        yield from ((each.file_id, None) for each in versions if each.decision == "retracted")
-        yield from ((each.file_id, "approved") for each in chosen)
+        yield from ((version.file_id, None) for version in versions if version.decision == "retracted")
+        yield from ((version.file_id, "approved") for version in chosen)
         # What a delivery would delete is approved for the whole of it, with the files that it has now.
-        if any(each.kind in ("empty", "deletions") for each in holds):
-            others = (each for each in self._before if each.slot == file.slot and each.status == "accepted")
-            yield from ((each.file_id, "approved") for each in others)
+        if any(hold.kind in ("empty", "deletions") for hold in holds):
+            others = (other for other in self._before if other.slot == file.slot and other.status == "accepted")
+            yield from ((other.file_id, "approved") for other in others)
 
     def _taken_back(self, newest: list[File], versions: list[File]) -> list[File]:
-        """A correction that is held goes alone, so that what it was to replace stays."""
+        """List the files to retract. A correction that is held goes alone, so that what it was to replace stays."""
         file = newest[0]
         if file.reason or (file.status == "accepted" and self._holds_of(file)):
             return newest
         # The faulty files of a folder's marking take all of that marking with them.
-        marking = [each for each in self._before if (each.marker, each.modified_at) == (file.marker, file.modified_at)]
-        return [] if file.marker and file.status == "replaced" and any(each.reason for each in marking) else versions
+        marking = [
+            other for other in self._before if (other.marker, other.modified_at) == (file.marker, file.modified_at)
+        ]
+        return [] if file.marker and file.status == "replaced" and any(other.reason for other in marking) else versions

@@ -29,24 +29,24 @@ class Finding:
     detail: str
 
 
-Trials = Iterator[tuple[str, Callable[[], str]]]
+Attempts = Iterator[tuple[str, Callable[[], str]]]
 
 
 def examine(project: Project) -> Iterator[Finding]:
-    trials = [(f"files in {project.settings.published}", partial(_files, project))]
-    trials.append((f"the {project.settings.target.type} warehouse", partial(_warehouse, project)))
-    sources = (each.source for each in project.sources.values() if each.source.extract)
-    trials += [(f"the database of the {each.ref}", partial(_database, project, each)) for each in sources]
+    attempts = [(f"files in {project.settings.published}", partial(_files, project))]
+    attempts.append((f"the {project.settings.target.type} warehouse", partial(_warehouse, project)))
+    sources = (published.source for published in project.sources.values() if published.source.extract)
+    attempts += [(f"the database of the {source.ref}", partial(_database, project, source)) for source in sources]
     is_hosted = azure_names.is_configured(azure_names.STORAGE) and project.settings.published.scheme
-    for subject, trial in [*trials, *(_app_trials(project) if is_hosted else ())]:
+    for subject, attempt in [*attempts, *(_app_attempts(project) if is_hosted else ())]:
         try:
-            yield Finding(subject, True, trial())
+            yield Finding(subject, True, attempt())
         except (DwaError, OSError) as error:
             yield Finding(subject, False, str(error))
 
 
 def setup_sql(project: Project) -> str:
-    """What an administrator runs once, on an engine that needs it."""
+    """Return the SQL that an administrator runs once, on an engine that needs it."""
     return str(offline_dialect(project, None).d.setup(project.settings.target, project.settings.published)).strip()
 
 
@@ -82,10 +82,10 @@ def _warehouse(project: Project) -> str:
 def _require_published(ledger: Ledger, project: Project) -> None:
     """Raise unless each source's view can be read, and has the rows that the ledger counts."""
     tables, paused = Tables(project, ledger.dialect), ledger.paused()
-    for name, published in (each for each in project.sources.items() if each[1].source.ref not in paused):
+    for name, published in (entry for entry in project.sources.items() if entry[1].source.ref not in paused):
         if files := files_that_lack_rows(ledger, tables, published):
             raise DwaError(f"{missing_rows(name, files[0].path)}.")
-        for view in (each for each in tables.of_source(published) if each.query):
+        for view in (table for table in tables.of_source(published) if table.query):
             try:
                 ledger.session.query(ledger.dialect.macros("ddl").count_rows(view))
             except WarehouseError as error:
@@ -94,7 +94,7 @@ def _require_published(ledger: Ledger, project: Project) -> None:
                 ) from None
 
 
-def _app_trials(project: Project) -> Trials:
+def _app_attempts(project: Project) -> Attempts:
     from dwa_core.runtime.hosted import Host
 
     def host() -> Host:

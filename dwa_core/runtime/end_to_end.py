@@ -30,20 +30,20 @@ _PAUSE_SECONDS = 0.5
 
 def follow_probe(environment: str | None, wait_seconds: int, *, sends_event: bool) -> Generator[Finding, None, None]:
     """Yield a finding for each step, up to the first that fails. `wait_seconds` is the limit for each step."""
-    journey = _Journey(Host(environment), wait_seconds, sends_event)
+    run = _ProbeRun(Host(environment), wait_seconds, sends_event)
     try:
-        for finding in journey.findings():
+        for finding in run.findings():
             yield finding
             if not finding.is_ok:
                 break
     except DwaError as error:
-        yield Finding(journey.subject, False, str(error))
+        yield Finding(run.subject, False, str(error))
     finally:
-        journey.close()
+        run.close()
 
 
-class _Journey(ExitStack):
-    """Closing it removes the probe's ticket and its file."""
+class _ProbeRun(ExitStack):
+    """This is one run of a probe. Closing it removes the probe's ticket and its file."""
 
     def __init__(self, host: Host, wait_seconds: int, sends_event: bool) -> None:
         super().__init__()

@@ -35,7 +35,7 @@ _ACTIVITY, _SUMMARY = "activity", "summary.json"
 
 
 class Host:
-    """One per process, shared by its threads. `home` is where a local DuckDB file lies."""
+    """A host is shared by all threads of a process. `home` is where a local DuckDB file lies."""
 
     def __init__(self, environment: str | None = None, home: Path = Path()) -> None:
         self.environment, self._home = environment or os.environ.get(azure_names.ENVIRONMENT) or None, home
@@ -48,7 +48,7 @@ class Host:
         self._warehouses: dict[object, Warehouse] = {}
 
     def services(self, cause: Cause | None = None) -> Services:
-        """For the project as it is stored now."""
+        """Return the services for the project as it is stored now."""
         version = self.store.version()
         with self._mutex:
             if not version or version != self._version:
@@ -60,7 +60,7 @@ class Host:
 
     @contextmanager
     def working(self, name: str, earlier: Cause | None = None) -> Iterator[Services]:
-        """For work that may change the ledger: deploys first, and has the ledger reviewed afterwards."""
+        """Give the services for work that may change the ledger: deploy first, and ask for a review afterwards."""
         with traced(name, earlier) as cause:
             services, is_busy = self.services(cause), False
             try:
@@ -79,7 +79,7 @@ class Host:
                     services.send(Review(activity=self.state.write(_ACTIVITY, b"")), REVIEW_DELAY_SECONDS)
 
     def activity(self) -> str | None:
-        """Changes whenever the app may have changed the warehouse."""
+        """Return a mark that changes whenever the app may have changed the warehouse."""
         return self.state.version(_ACTIVITY)
 
     def wake(self, sources: Collection[str]) -> None:

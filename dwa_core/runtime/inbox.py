@@ -1,4 +1,4 @@
-"""The files that events have named, noted in storage until they are taken in.
+"""Notes in storage the files that events have named, until they are taken in.
 
 A source has one arrival under way at a time, which takes all that are noted. So a burst costs few messages.
 """
@@ -33,12 +33,12 @@ class Inbox:
         return [Note(name, version, labels["path"]) for name, version, labels in self._state.labels(self._folder)]
 
     def clear(self, notes: list[Note]) -> None:
-        """A note that a newer event has written again stays."""
+        """Remove these notes, except any that a newer event has written again."""
         with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
             list(pool.map(lambda note: self._state.remove(note.name, note.version), notes))
 
     def raise_flag(self) -> bool:
-        """False if an arrival is under way. A flag that a crash leaves up is lowered by the timer."""
+        """Mark an arrival as under way, or return False if one is. The timer lowers a flag that a crash left up."""
         try:
             self._state.write(self._flag, b"", None)
         except ConflictError:
@@ -50,7 +50,7 @@ class Inbox:
 
 
 def lower_flags(state: Container, sources: Iterable[str]) -> None:
-    """Of sources that have nothing to take in. If a file has just landed, that only costs a second arrival."""
+    """Lower the flags of sources that have nothing to take in. A file that has just landed costs an arrival more."""
     idle = {f"{_FLAGS}{_digest(source)}" for source in sources}
     for name, version, _ in list(state.labels(_FLAGS)):
         if name in idle:

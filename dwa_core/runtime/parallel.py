@@ -1,6 +1,4 @@
-"""Handles the messages of one process side by side where they share nothing, with the outcome of taking them in
-turn.
-"""
+"""Handles messages that share nothing side by side, with the same outcome as taking them in turn."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -18,14 +16,17 @@ _AT_ONCE = min(4, os.cpu_count() or 1)
 
 
 def shares_nothing(services: Services, message: Message, others: Sequence[Message]) -> bool:
-    """Without transactions, writers would meet in the ledger's tables."""
+    """Return whether a message can be handled beside the others.
+
+    None can on an engine without transactions, where writers would meet in the ledger's tables.
+    """
     can = services.dialect.can
     if not (can.has_transactions and can.writes_side_by_side):
         return False
     if message.kind != others[0].kind or len(others) >= 8 * _AT_ONCE:
         return False
     own = _touched(services, message)
-    return bool(own) and all(own.isdisjoint(_touched(services, each)) for each in others)
+    return bool(own) and all(own.isdisjoint(_touched(services, other)) for other in others)
 
 
 def _touched(services: Services, message: Message) -> set[str]:
@@ -40,18 +41,18 @@ def _touched(services: Services, message: Message) -> set[str]:
 def handle_in_parallel(
     services: Services, messages: Sequence[Message], handle: Callable[[Message, Services], None]
 ) -> None:
-    """What each reports and sends is passed on in the order of the messages."""
+    """Handle messages in threads, and pass on what each reports and sends in the order of the messages."""
     slots, failures = Semaphore(_AT_ONCE), []
-    for each in [_Job(services, partial(handle, message), slots) for message in messages]:
-        failures.append(each.done.exception())
-        for step in each.deferred:
+    for job in [_Job(services, partial(handle, message), slots) for message in messages]:
+        failures.append(job.done.exception())
+        for step in job.deferred:
             step()
     for failure in filter(None, failures):
         raise failure
 
 
 class _Job(Observer):
-    """Its thread is a daemon, so that Ctrl-C need not wait for it. To stop anywhere is as safe as a crash."""
+    """A job handles one message in a daemon thread, so that Ctrl-C need not wait. That is as safe as a crash."""
 
     def __init__(self, services: Services, work: Callable[[Services], None], slots: Semaphore) -> None:
         self._services = services

@@ -36,7 +36,7 @@ def load_probe(services: Services, token: str, content: bytes) -> None:
         (published,) = project.sources.values()
         (copy := folder / "copy").write_bytes(content)
         typed = reader.read(published.source, "probe.csv", copy, ())
-        tables = [each for each in Tables(project, services.dialect).of_source(published) if not each.query]
+        tables = [table for table in Tables(project, services.dialect).of_source(published) if not table.query]
         with _made(services, session, tables):
             publication = Publication(published, _CONTENT_ID, "probe.csv", typed.rows, None)
             Commit(session, services.dialect, None, [publication]).run([])
@@ -64,13 +64,13 @@ def _project(folder: Path, name: str) -> Project:
 @contextmanager
 def _made(services: Services, session: Session, tables: list[Table]) -> Iterator[None]:
     ddl = Ddl(services.dialect)
-    folders = [Path(services.warehouse.published_location, each.name) for each in tables if each.is_folder]
-    session.run(each.sql for each in ddl.statements(tables))
+    folders = [Path(services.warehouse.published_location, table.name) for table in tables if table.is_folder]
+    session.run(statement.sql for statement in ddl.statements(tables))
     for folder in folders:
         folder.mkdir(parents=True)
     try:
         yield
     finally:
-        session.run(each.sql for each in ddl.drop(tables))
+        session.run(statement.sql for statement in ddl.drop(tables))
         for folder in folders:
             shutil.rmtree(folder)

@@ -1,4 +1,4 @@
-"""The app's part of `dwa doctor --end-to-end`: one step in each of its functions, with the app's own identity."""
+"""Does the app's part of `dwa doctor --end-to-end`: one step in each function, with the app's own identity."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,7 +28,7 @@ class _Message(BaseModel):
 
 
 def on_probe_event(host: Host, event: BlobEvent) -> bool:
-    """Return False for an event that is not a probe's."""
+    """Take a probe's step for this event. Return False if the event is not a probe's."""
     if not (found := Probe.named_in(host.state, event)):
         return False
     probe, is_file = found
@@ -37,7 +37,7 @@ def on_probe_event(host: Host, event: BlobEvent) -> bool:
 
 
 def on_probe_message(host: Host, queue: str, body: str) -> bool:
-    """Return False for a message that is not a probe's."""
+    """Take a probe's step for this message. Return False if the message is not a probe's."""
     try:
         probe = Probe(host.state, _Message.model_validate_json(body).token)
     except ValueError:

@@ -1,4 +1,4 @@
-"""What becomes of a message whose work does not succeed."""
+"""Decides what becomes of a message whose work does not succeed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ RETRY_AFTER = timedelta(hours=1)
 
 @dataclass(frozen=True)
 class RetryPolicy:
-    """Delays, in seconds."""
+    """This has the delays, in seconds, before a message is tried again."""
 
     when_busy: float
     after_failures: tuple[float, ...]
 
     def attempt(self, queues: Queues, message: Message, work: Callable[[], None]) -> Message | None:
-        """Puts the message back if its work should be tried again. Gives it, with its error, once that is given up."""
+        """Do a message's work, and put it back if that should be tried again. Return it once it is given up."""
         try:
             work()
         except BusyError:

@@ -1,4 +1,4 @@
-"""What is done whenever work has come to rest."""
+"""Reviews the ledger whenever work has come to rest."""
 
 from collections.abc import Callable, Collection
 from datetime import timedelta
@@ -24,6 +24,6 @@ def review(
     due = []
     if services.project.settings.alerts:
         status = read_status(services, Listing([]), counts_new_files=False)
-        due = [each.expected_by for each in status.sources if each.expected_by and not each.is_late]
+        due = [source.expected_by for source in status.sources if source.expected_by and not source.is_late]
         due += [] if alert(services, status) else [now() + _ALERT_RETRY]
     return summarise(services, earlier, activity, due, running)

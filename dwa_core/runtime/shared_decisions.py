@@ -1,4 +1,4 @@
-"""Retractions, approvals and erasures as a file, by which one environment follows another.
+"""Exports and imports retractions, approvals and erasures, so that one environment can follow another.
 
 A file is named by its source, its path and the digest of its bytes, as its numbers differ between warehouses.
 """
@@ -62,7 +62,7 @@ class Decisions(Spec):
 
 @dataclass
 class Imported:
-    """The paths whose decisions have changed, and the number of new erasures."""
+    """This lists the paths whose decisions have changed, and counts the new erasures."""
 
     retracted: list[str] = field(default_factory=list)
     approved: list[str] = field(default_factory=list)
@@ -88,10 +88,10 @@ def import_decisions(services: Services, decisions: Decisions) -> Imported:
     deploy(services)
     imported, by_source = Imported(), dict[str, list[FileDecision]]()
     imported.erasures = import_erasures(services, decisions.erasures) if decisions.erasures else 0
-    for each in decisions.files:
-        by_source.setdefault(each.source, []).append(each)
-    sources = {name: each.source for name, each in services.project.sources.items()}
-    sources = {each.renamed_from: each for each in sources.values() if each.renamed_from} | sources
+    for entry in decisions.files:
+        by_source.setdefault(entry.source, []).append(entry)
+    sources = {name: published.source for name, published in services.project.sources.items()}
+    sources = {source.renamed_from: source for source in sources.values() if source.renamed_from} | sources
     for name, own in by_source.items():
         if name not in sources:
             imported.notes.append(f"The project has no source {name}, so the decisions on its files are left out.")
@@ -102,12 +102,12 @@ def import_decisions(services: Services, decisions: Decisions) -> Imported:
 
 
 def _standing(ledger: Ledger) -> Iterator[FileDecision]:
-    log = sorted(ledger.read(Decision, decision=["approved", "retracted"]), key=lambda each: each.decided_at)
+    log = sorted(ledger.read(Decision, decision=["approved", "retracted"]), key=lambda decision: decision.decided_at)
     # A content that was read again has a new number, and then the path's last decision stands for it.
-    last: dict[tuple[object, ...], Decision] = {(each.source, each.path): each for each in log}
-    last |= {(each.source, each.path, each.content_id): each for each in log}
+    last: dict[tuple[object, ...], Decision] = {(decision.source, decision.path): decision for decision in log}
+    last |= {(decision.source, decision.path, decision.content_id): decision for decision in log}
     decided = ledger.distinct(File, ["DISTINCT source", "path"], decision=["approved", "retracted"])
-    paths = decided | {(each.source, each.path) for each in log}
+    paths = decided | {(decision.source, decision.path) for decision in log}
     files = ledger.read(File, path=sorted({path for _, path in paths})) if paths else []
     for (source, path, digest), comings in _comings(files).items():
         own = last.get((source, path, comings[0][0].content_id))
@@ -116,9 +116,13 @@ def _standing(ledger: Ledger) -> Iterator[FileDecision]:
             who, when = (own.decided_by, own.decided_at) if own else ("", comings[0][0].arrived_at)
             for since, coming in enumerate(reversed(comings)):
                 yield _entry(source, path, digest, since, _verdict(coming), who, when)
-    for key, each in waiting_decisions(ledger).items():
+    for key, waiting in waiting_decisions(ledger).items():
         yield _entry(
-            *key, 0, "approved" if each.decision == "approved" else "retracted", each.decided_by, each.decided_at
+            *key,
+            0,
+            "approved" if waiting.decision == "approved" else "retracted",
+            waiting.decided_by,
+            waiting.decided_at,
         )
 
 
@@ -133,15 +137,15 @@ def _entry(
 def _comings(files: Sequence[File]) -> dict[tuple[str, str, str], list[list[File]]]:
     """Return each time that some bytes came to a path, with its repeats, oldest first."""
     found: dict[tuple[str, str, str], list[list[File]]] = {}
-    for source in sorted({each.source for each in files}):
-        own = (each for each in files if each.source == source)
-        for run in same_contents(sorted(own, key=lambda each: (each.path, each.modified_at, each.file_id))):
+    for source in sorted({file.source for file in files}):
+        own = (file for file in files if file.source == source)
+        for run in same_contents(sorted(own, key=lambda file: (file.path, file.modified_at, file.file_id))):
             found.setdefault((source, run[0].path, run[0].digest), []).append(run)
     return found
 
 
 def _verdict(coming: list[File]) -> Verdict | None:
-    verdicts = {each.decision for each in coming}
+    verdicts = {file.decision for file in coming}
     return "retracted" if "retracted" in verdicts else "approved" if "approved" in verdicts else None
 
 
@@ -149,9 +153,9 @@ def _import(
     services: Services, ledger: Ledger, source: Source, entries: list[FileDecision], imported: Imported
 ) -> None:
     claim, waiting = claim_source(services, ledger, source), waiting_decisions(ledger, source=source.name)
-    own = ledger.read(File, source=source.name, path=sorted({each.path for each in entries}))
+    own = ledger.read(File, source=source.name, path=sorted({wanted.path for wanted in entries}))
     comings, decided, log, dropped = _comings(own), dict[int, Verdict | None](), list[Decision](), list[str]()
-    for entry in {(each.path, each.digest, each.comings_since): each for each in entries}.values():
+    for entry in {(wanted.path, wanted.digest, wanted.comings_since): wanted for wanted in entries}.values():
         key, verdict = (source.name, entry.path, entry.digest), entry.decision or "approved"
         record = Decision(
             source.name, entry.path, Decision.NOT_LANDED, verdict, entry.decided_by, entry.decided_at, entry.digest
@@ -159,13 +163,13 @@ def _import(
         if coming := next(iter(comings.get(key, [])[::-1][entry.comings_since :]), None):
             if _verdict(coming) == entry.decision:
                 continue
-            if any(each.sealed_at and each.status != "held" for each in coming):
+            if any(file.sealed_at and file.status != "held" for file in coming):
                 imported.notes.append(
                     f"{entry.path} is sealed here, as it is older than the retain of {source.name}, so it was not "
                     f"{verdict}. To follow that decision, adopt a new copy, or import before the first run."
                 )
                 continue
-            decided |= {each.file_id: entry.decision for each in coming}
+            decided |= {file.file_id: entry.decision for file in coming}
             log.append(replace(record, content_id=coming[0].content_id))
             (imported.retracted if verdict == "retracted" else imported.approved).append(entry.path)
         elif not entry.comings_since:
@@ -173,9 +177,9 @@ def _import(
             log += [record] * bool(entry.decision)
             imported.waiting += [entry.path] * bool(entry.decision)
     if log or dropped:
-        changed = [each for each in own if each.file_id in decided]
+        changed = [file for file in own if file.file_id in decided]
         before = ledger.related_files(source.name, changed) if changed else []
-        after = [replace(each, decision=decided.get(each.file_id, each.decision)) for each in before]
+        after = [replace(file, decision=decided.get(file.file_id, file.decision)) for file in before]
         Settlement.of_some(source, before, after).commit(ledger, claim, last=[*dropped, *ledger.insert(log)])
     if decided:
         hint_loads(services, source.name)

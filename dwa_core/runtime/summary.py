@@ -1,4 +1,4 @@
-"""What the ledger held when work last came to rest, so that an idle timer need not ask the warehouse.
+"""Sums up the ledger when work comes to rest, so that an idle timer need not ask the warehouse.
 
 It is disposable: one that is missing or out of date only costs a look at the ledger.
 """
@@ -41,12 +41,12 @@ class Summary(BaseModel):
         return is_current and (self.due_at is None or now() < self.due_at)
 
     def unsettled(self, source: Source, listing: Listing) -> list[Sighting]:
-        """Its files that the ledger lacks."""
+        """List a source's files that the ledger lacks."""
         files = listing.of_source(source)
         return [file for file in files if self.settled.get(_digest(source.name, file.path)) != _digest(file.etag)]
 
     def is_due(self, source: Source, unsettled: list[Sighting]) -> bool:
-        """Whether it has gathered those for long enough."""
+        """Return whether a source has gathered its new files for long enough."""
         moment = now()
         times = [
             file.modified_at + (timedelta() if file.file.size or file.marker else _UPLOAD_TIME) for file in unsettled
@@ -63,7 +63,10 @@ def summarise(
     also_due: Iterable[datetime],
     running: Collection[str] = (),
 ) -> Summary:
-    """Files are read before what is owed, so any file that counts as settled has no work left that this misses."""
+    """Return a new summary of the ledger.
+
+    Files are read before what is owed, so any file that counts as settled has no work left that this misses.
+    """
     project = services.project
     contracts = {name: reading_stamp(published.source) for name, published in project.sources.items()}
     with services.ledger() as ledger:

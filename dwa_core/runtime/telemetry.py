@@ -1,4 +1,4 @@
-"""Logs, traces and metrics for the portal. Without an OpenTelemetry SDK, only the logs have any effect."""
+"""Emits logs, traces and metrics for the portal. Without an OpenTelemetry SDK, only the logs have any effect."""
 
 import logging
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def quiet_libraries() -> None:
 
 @contextmanager
 def traced(name: str, cause: Cause | None) -> Iterator[Cause]:
-    """A span within the cause's trace, or the start of a new one. Gives the cause to pass on."""
+    """Open a span within the cause's trace, or start a new trace. Give the cause to pass on."""
     propagator = TraceContextTextMapPropagator()
     parent = propagator.extract({"traceparent": cause.traceparent} if cause else {})
     # An unexpected exception's text could hold anything, so it is left out of the span.

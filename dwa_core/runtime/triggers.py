@@ -1,4 +1,4 @@
-"""What a hosted DWA does when a blob lands, a message comes or the timer fires."""
+"""Does what a hosted DWA must when a blob lands, a message comes or the timer fires."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -34,7 +34,7 @@ _UNREADABLE = "a message could not be handled. No file is lost, as the timer fin
 
 
 def on_message(host: Host, queue: str, body: str) -> None:
-    """Raises only if the queue itself should try again."""
+    """Handle a queue's message. It raises only if the queue itself should try again."""
     if on_probe_message(host, queue, body):
         return None
     if queue.endswith(POISON):
@@ -52,13 +52,13 @@ def on_message(host: Host, queue: str, body: str) -> None:
 
 
 def on_events(host: Host, events: list[BlobEvent]) -> None:
-    """Only notes the files. The warehouse sleeps until the source's `batchWindow` is over."""
+    """Note the files that events name. The warehouse sleeps until the source's `batchWindow` is over."""
     if not (events := [event for event in events if not on_probe_event(host, event)]):
         return
     with _logged(host, "events") as cause:
         services = host.services(cause)
         location = services.project.settings.published
-        for event in (each for each in events if (location.scheme, location.container) == ("az", each.container)):
+        for event in (landed for landed in events if (location.scheme, location.container) == ("az", landed.container)):
             paths = [name.removeprefix(location.prefix) for name in event.names if name.startswith(location.prefix)]
             for source in (published.source for published in services.project.sources.values()):
                 if event.is_folder or source.complete_when:
@@ -72,7 +72,7 @@ def on_events(host: Host, events: list[BlobEvent]) -> None:
 
 
 def _needs_listing(source: Source, paths: list[str], event: BlobEvent) -> bool:
-    """Only a listing tells which files a renamed folder has, or a marker completes."""
+    """Return whether only a listing can tell an event's files, as for a renamed folder or a marker."""
     if event.is_folder:
         return any(map(source.may_have_files_in, paths))
     return any(source.is_marker(path) and source.may_have_files_in(path.rpartition("/")[0]) for path in paths)
@@ -88,7 +88,7 @@ def _hint_arrival(services: Services, source: Source, inbox: Inbox) -> None:
 
 
 def on_timer(host: Host) -> None:
-    """Reconciles storage with the ledger. With nothing owed, the warehouse is sent nothing."""
+    """Reconcile storage with the ledger. With nothing owed, the warehouse is sent nothing."""
     with _logged(host, "timer") as cause, suppress(BusyError):
         services, summary = host.services(cause), host.summary()
         if not summary or not summary.is_idle(services, host.activity()) or host.outage():
@@ -163,7 +163,10 @@ def _handle(host: Host, message: Message, paths: Sequence[str] = ()) -> None:
 
 
 def _on_poison(host: Host, body: str) -> None:
-    """Never raises for a passing fault: nothing is behind this queue, and the timer resumes the work anyway."""
+    """Record that a message was given up.
+
+    A transient fault is not raised: nothing is behind this queue, and the timer resumes the work anyway.
+    """
     try:
         message = messages.parse(body)
     except ValueError:
@@ -183,7 +186,7 @@ def _on_poison(host: Host, body: str) -> None:
 
 @contextmanager
 def _logged(host: Host, subject: str, earlier: Cause | None = None) -> Iterator[Cause]:
-    """For what the ledger cannot record, such as a project that is not valid. The timer resumes the work."""
+    """Log a failure that the ledger cannot record, such as a project that is not valid. The timer resumes the work."""
     with traced(subject, earlier) as cause:
         try:
             yield cause

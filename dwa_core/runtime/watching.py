@@ -39,7 +39,7 @@ logger = logging.getLogger("dwa")
 
 
 class Watcher:
-    """`watch` runs in one thread. All else may be called from any."""
+    """A watcher does the work of `dwa serve`. `watch` runs in one thread, and all else may be called from any."""
 
     def __init__(self, folder: Path, environment: str | None, observer: Observer) -> None:
         self.environment, self.store = environment or None, FolderStore(folder)
@@ -57,7 +57,7 @@ class Watcher:
         self._background, self._alerts = Background(self._on_end), Background(_log)
 
     def services(self) -> Services:
-        """For the project as it is now."""
+        """Return the services for the project as it is now."""
         seen = self.store.version()  # Outside the lock, so that requests which come together can share the answer.
         with self._wiring:
             if seen != self._version and (version := self.store.version()) != self._version:
@@ -82,14 +82,14 @@ class Watcher:
             self._woken.set()
 
     def activity(self) -> str:
-        """Changes whenever the warehouse may have: on DuckDB, by another command too."""
+        """Return a mark that changes whenever the warehouse may have: on DuckDB, by another command too."""
         changed = 0
         with suppress(OSError):
             changed = database_file(self._wired.project, self._folder).stat().st_mtime_ns if self._wired else 0
         return f"{self._activity}-{changed}"
 
     def wake(self, sources: Collection[str]) -> None:
-        """The next look finds out for itself what has changed."""
+        """Have the next look come at once. It finds out for itself what has changed."""
         self._woken.set()
 
     def path_mask(self) -> PathMask | None:
@@ -107,13 +107,13 @@ class Watcher:
         self._woken.set()
 
     def look(self) -> float:
-        """Does all that is owed, and gives the seconds until the next look. With nothing owed it sends no query."""
+        """Do all that is owed, and return the seconds until the next look. With nothing owed it sends no query."""
         is_woken, started, pause = self._woken.is_set(), time.thread_time(), _SHORTEST_PAUSE
         self._woken.clear()
         try:
             services = self.services()
             if is_woken or time.monotonic() >= self._retry_at:
-                sources = [each.source for each in services.project.sources.values()]
+                sources = [published.source for published in services.project.sources.values()]
                 listing = Listing.under(services.files, sources)
                 due = self._due(services, listing)
                 # A large folder is looked at less often, so that an idle server stays idle.
@@ -134,12 +134,12 @@ class Watcher:
         return bool(self._summary and self._summary.is_idle(services, self.activity()))
 
     def _due(self, services: Services, listing: Listing) -> list[str]:
-        """A file that cannot be taken in stays due, so the same files are tried only once."""
-        sources, summary = [each.source for each in services.project.sources.values()], self._summary
-        due = [each for each in sources if summary and summary.is_due(each, summary.unsettled(each, listing))]
-        files = (services.fingerprint, [file for each in due for file in listing.of_source(each)])
+        """List the sources whose new files are due. The same files are tried only once, as a bad one stays due."""
+        sources, summary = [published.source for published in services.project.sources.values()], self._summary
+        due = [source for source in sources if summary and summary.is_due(source, summary.unsettled(source, listing))]
+        files = (services.fingerprint, [file for source in due for file in listing.of_source(source)])
         is_new, self._tried = files != self._tried, files
-        return [each.name for each in due] if is_new else []
+        return [source.name for source in due] if is_new else []
 
     def _work(self, services: Services, due: list[str]) -> None:
         try:
@@ -196,7 +196,7 @@ def _log(error: BaseException | None) -> None:
 
 
 class _FinishedFiles:
-    """A folder shows a file while it is still being written, so one that has only just changed is not listed yet."""
+    """This leaves a file that has only just changed out of a listing, as it may still be being written."""
 
     def __init__(self, files: Files) -> None:
         self._files, self.stat, self.read = files, files.stat, files.read

@@ -23,7 +23,7 @@ class Worker:
         self.stopping = Event()
 
     def run(self, threads: int, on_timer: Callable[[], None], every: float) -> None:
-        """Until `stopping` is set. The work in hand is finished first."""
+        """Consume the queues and fire the timer until `stopping` is set. The work in hand is finished first."""
         workers = [Thread(target=self._consume) for _ in range(threads)]
         for worker in workers:
             worker.start()
@@ -38,7 +38,7 @@ class Worker:
                 worker.join()
 
     def work_once(self, queue: str) -> bool:
-        """False if the queue had no message."""
+        """Handle one message of a queue. Return False if it had none."""
         if not (message := self._queues.receive(queue)):
             return False
         with self._queues.claimed(queue, message):
@@ -49,14 +49,14 @@ class Worker:
         return True
 
     def _consume(self) -> None:
-        """Each queue is polled less often for as long as it is empty, and at once when the work has added to it."""
+        """Poll each queue: less often for as long as it is empty, and at once when the work has added to it."""
         pauses, due = dict.fromkeys(_ALL_QUEUES, _SHORTEST_PAUSE), dict.fromkeys(_ALL_QUEUES, 0.0)
         while not self.stopping.wait(max(0, min(due.values()) - time.monotonic())):
             queue = min(due, key=due.__getitem__)
             sent = self._queues.sent.copy()
             if _survive(partial(self.work_once, queue)):
-                for each in self._queues.sent.copy() - sent:
-                    pauses[each], due[each] = _SHORTEST_PAUSE, min(due[each], time.monotonic())
+                for target in self._queues.sent.copy() - sent:
+                    pauses[target], due[target] = _SHORTEST_PAUSE, min(due[target], time.monotonic())
                 pauses[queue], due[queue] = _SHORTEST_PAUSE, time.monotonic()
             else:
                 due[queue] = time.monotonic() + pauses[queue]
@@ -64,7 +64,7 @@ class Worker:
 
 
 def _survive(work: Callable[[], bool | None]) -> bool | None:
-    """A message whose work raises comes back by itself."""
+    """Do some work, and only log its error. A message whose work raises comes back by itself."""
     try:
         return work()
     except DwaError as error:

@@ -1,1 +1,1 @@
-"""One adapter per engine: connect, bulk load, transact, classify errors."""
+"""Has one adapter for each engine, which connects, loads in bulk, transacts and classifies errors."""

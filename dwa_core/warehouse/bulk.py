@@ -33,7 +33,7 @@ def uploads(
 
     Each file is written beside theirs while the one before it is sent, and removed after its turn.
     """
-    local = [each for each in publications if each.rows]
+    local = [publication for publication in publications if publication.rows]
     if not local:
         return
     levels, folder = local[0].published.levels.values(), local[0].rows[()].parent
@@ -47,7 +47,7 @@ def uploads(
     }
     with duckdb.connect(config=config) as engine, ThreadPoolExecutor(1) as writer:  # type: ignore[arg-type]
         parts = [
-            ("published", each.stored, own) for each in levels for own in _parts(engine, each, local, form, has_time)
+            ("published", level.stored, own) for level in levels for own in _parts(engine, level, local, form, has_time)
         ]
         parts += [("dwa", table, query) for table, query in ledger_rows(local).items()]
 
@@ -77,8 +77,8 @@ def _written(engine: duckdb.DuckDBPyConnection, query: str, path: Path, form: st
 def ledger_rows(publications: Sequence[Publication]) -> dict[str, str]:
     """Return the query for each table of the ledger that the publications have rows for."""
     queries = {
-        "rejected_rows": [_rejected_rows(each) for each in publications if each.invalid_values],
-        "shared_rows": [_shared_rows(each) for each in publications if each.shared],
+        "rejected_rows": [_rejected_rows(publication) for publication in publications if publication.invalid_values],
+        "shared_rows": [_shared_rows(publication) for publication in publications if publication.shared],
     }
     return {table: " UNION ALL ".join(own) for table, own in queries.items() if own}
 
@@ -103,17 +103,17 @@ def _parts(
 ) -> list[str]:
     """Return one query for a level's rows or, where their file might not fit on the disk, one for each part of them."""
     # Two parts are there at a time, and a connector may make a copy of its own, to encrypt it.
-    most = max(_SMALLEST_PART, min(each.room for each in publications) // 6)
+    most = max(_SMALLEST_PART, min(publication.room for publication in publications) // 6)
     most = min(most, _CSV_PART) if form == "csv" else most
-    paths = [each.rows[level.steps] for each in publications]
+    paths = [publication.rows[level.steps] for publication in publications]
     if sum(path.stat().st_size for path in paths) * _MOST_GROWTH < most:
         return [_rows(level, publications, has_time)]
     sizes = [_written_size(engine, path, form) for path in paths]
     if sum(size for _, size in sizes) < most:
         return [_rows(level, publications, has_time)]
     return [
-        f"{_rows(level, [each], has_time)} WHERE file_row_number >= {start} AND file_row_number < {start + step}"
-        for each, (count, size) in zip(publications, sizes, strict=True)
+        f"{_rows(level, [publication], has_time)} WHERE file_row_number >= {start} AND file_row_number < {start + step}"
+        for publication, (count, size) in zip(publications, sizes, strict=True)
         for step in [max(1, count * most // size)]
         for start in range(0, count, step)
     ]
@@ -135,12 +135,12 @@ def _rows(level: Level, publications: list[Publication], has_time: bool) -> str:
         is_text = column.type.kind is Kind.TIME and not has_time
         value = f"strftime(DATE '2000-01-01' + f{number}, '%H:%M:%S.%f')" if is_text else f"f{number}"
         selected.append(f'{value} AS "{column.name}"')
+    paths = ", ".join(text(publication.rows[level.steps]) for publication in publications)
     return f"""
         SELECT {", ".join(selected)},
-            {[each.content_id for each in publications]}[file_index::BIGINT + 1]::BIGINT AS dwa_content_id,
+            {[publication.content_id for publication in publications]}[file_index::BIGINT + 1]::BIGINT AS dwa_content_id,
             coalesce(dwa_row, file_row_number + 1) AS dwa_row
-        FROM read_parquet([{", ".join(text(each.rows[level.steps]) for each in publications)}],
-            hive_partitioning = false, schema = MAP {{{", ".join(schema)}}})"""
+        FROM read_parquet([{paths}], hive_partitioning = false, schema = MAP {{{", ".join(schema)}}})"""
 
 
 def text(value: object) -> str:

@@ -65,7 +65,11 @@ def unique_names(names: Iterable[str]) -> list[str]:
     for name in given:
         if name.lower() in found:
             numbered = (f"{name}_{number}" for number in count(2))
-            name = next(each for each in numbered if each.lower() not in reserved and each.lower() not in found)
+            name = next(
+                candidate
+                for candidate in numbered
+                if candidate.lower() not in reserved and candidate.lower() not in found
+            )
         found[name.lower()] = name
     return list(found.values())
 
@@ -139,14 +143,14 @@ def _save_typed(columns: Sequence[ResultColumn], texts: str, path: Path) -> None
     """Give the columns c0, c1, … of a table of texts their names and types."""
     if not columns:
         raise no_rows()
-    kinds = {f"c{number}": _local_type(each) for number, each in enumerate(columns)}
-    scales = {f"c{number}": each.scale for number, each in enumerate(columns)}
+    kinds = {f"c{number}": _local_type(column) for number, column in enumerate(columns)}
+    scales = {f"c{number}": column.scale for number, column in enumerate(columns)}
     with local_engine(path.parent) as engine:
         kinds |= _exact_numbers(engine, texts, kinds, scales)
         values = (
             f"from_hex({name}[3:])" if kind == "BLOB" else f"CAST({name} AS {kind})" for name, kind in kinds.items()
         )
-        names = map(quoted, unique_names(each.name for each in columns))
+        names = map(quoted, unique_names(column.name for column in columns))
         selected = ", ".join(f"{value} AS {name}" for value, name in zip(values, names, strict=True))
         engine.execute(writing(f"SELECT {selected} FROM {texts}", path))
 

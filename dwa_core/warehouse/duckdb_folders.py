@@ -1,4 +1,4 @@
-"""The folders of Parquet files that hold Published on DuckDB.
+"""Changes the folders of Parquet files that hold Published on DuckDB.
 
 Files cannot be rolled back. So new folders are made aside, the transaction records their token, and they take their
 places only once that is committed: straight afterwards or, after a crash, when the database is next opened.
@@ -50,17 +50,20 @@ class PublishedFolders:
         """Move committed folders into place, and remove those of a transaction that did not commit."""
         for aside in self._home.glob(f"{_ASIDE}*"):
             token = aside.name.removeprefix(_ASIDE)
-            if made is not None and not any(token in each for each in made):
+            if made is not None and not any(token in statement for statement in made):
                 continue
             if token in _committed(database, self._prefix) and (aside / _REMOVED).exists():
                 self._swap(aside)
             shutil.rmtree(aside)
 
     def _swap(self, aside: Path) -> None:
-        """Each step can be made again after a crash."""
-        for path in (self.root / each for each in json.loads((aside / _REMOVED).read_text())):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-        for folder in (each for each in aside.iterdir() if each.is_dir()):
+        """Move committed folders into place. Each step can be made again after a crash."""
+        for path in (self.root / name for name in json.loads((aside / _REMOVED).read_text())):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        for folder in (entry for entry in aside.iterdir() if entry.is_dir()):
             shutil.rmtree(self.root / folder.name, ignore_errors=True)
             folder.rename(self.root / folder.name)
         sync(self.root)

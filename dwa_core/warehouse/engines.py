@@ -11,7 +11,7 @@ from dwa_core.warehouse.prefixes import SchemaPrefix
 
 
 class Throwaway(NamedTuple):
-    """Says that a warehouse is deleted after use, so that an engine may spare itself work."""
+    """This says that a warehouse is deleted after use, so that an engine may spare itself work."""
 
     is_small: bool
 
@@ -30,7 +30,7 @@ def files_folder(database: Path, prefix: str = "") -> Path:
 def warehouse_for(
     project: Project, home: Path, *, read_only: bool = False, throwaway: Throwaway | None = None
 ) -> Warehouse:
-    """`home` is what relative paths start from, and is written to."""
+    """Return the target's adapter. `home` is what relative paths start from, and is written to."""
     target, folder = project.settings.target, home.resolve() / ".dwa" / (project.environment or "default")
     try:
         if target.type == "postgres":

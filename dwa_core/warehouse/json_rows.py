@@ -23,8 +23,8 @@ class JsonRows:
     def arrays(self) -> Iterator[str]:
         # As a number, a decimal would pass through a double.
         values = (
-            f"#{number}" if each.kind in (Kind.BOOLEAN, Kind.INTEGER) else f"#{number}::VARCHAR"
-            for number, each in enumerate(self.columns.values(), 1)
+            f"#{number}" if data_type.kind in (Kind.BOOLEAN, Kind.INTEGER) else f"#{number}::VARCHAR"
+            for number, data_type in enumerate(self.columns.values(), 1)
         )
         with duckdb.connect(config=_CONFIG) as engine:  # type: ignore[arg-type]
             result = engine.execute(f"SELECT json_array({', '.join(values)})::VARCHAR FROM {self._rows}")

@@ -1,4 +1,4 @@
-"""How far a piece of work has come. The work writes it, and a display may read it from another thread."""
+"""Measures how far a piece of work has come. The work writes it, and a display may read it from another thread."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

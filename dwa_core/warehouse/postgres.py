@@ -1,4 +1,4 @@
-"""PostgreSQL, through psycopg 3."""
+"""Connects to PostgreSQL, through psycopg 3."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +26,7 @@ _SETTINGS = """SET TIME ZONE 'UTC'; SET DateStyle = ISO; SET standard_conforming
     SET work_mem = '128MB'; SET temp_buffers = '128MB'; SET lock_timeout = '10min';
     SET default_transaction_isolation = 'read committed'"""
 # Connection, rollback, resources, a lock that is not to be had, a timeout and shutdown.
-_PASSING = ("08", "40", "53", "55P03", "57")
+_TRANSIENT = ("08", "40", "53", "55P03", "57")
 _REFUSED_LOGIN = ("authentication failed", "does not exist", "no password", "pg_hba.conf", "permission denied")
 _PIECE_BYTES = 2**20
 _BYTES_TO_ANALYZE = 2**20
@@ -120,6 +120,6 @@ def _classified() -> Iterator[None]:
         # Only the primary message: the details quote rows.
         state, message = error.sqlstate or "", error.diag.message_primary or str(error).partition("\n")[0]
         is_away = not state and isinstance(error, psycopg.OperationalError)
-        if state.startswith(_PASSING) or (is_away and not any(words in message for words in _REFUSED_LOGIN)):
+        if state.startswith(_TRANSIENT) or (is_away and not any(words in message for words in _REFUSED_LOGIN)):
             raise TransientError(f"PostgreSQL: {message}") from None
         raise (DataError if state.startswith(("22", "23", "P0")) else WarehouseError)(message) from None

@@ -80,10 +80,13 @@ class SchemaPrefix:
                     continue
                 else:
                     is_schema = _BEFORE_SCHEMA.search(before)
-                places.append(start) if is_schema else others.add(name)
+                if is_schema:
+                    places.append(start)
+                else:
+                    others.add(name)
         # A table, an alias or a column may have the name of a schema. Only then must the SQL be parsed.
         aliases = set() if others.isdisjoint(qualifiers.values()) else set(self._aliases(sql))
-        return sorted([*places, *(each for each in qualifiers if each not in aliases and each - 1 not in aliases)])
+        return sorted([*places, *(place for place in qualifiers if place not in aliases and place - 1 not in aliases)])
 
     def _in_text(self, sql: str, token: re.Match[str]) -> list[int]:
         if not _ANY_NAME.search(token[0]) or not (
@@ -93,7 +96,7 @@ class SchemaPrefix:
         mark = token[0].index("$", 1) + 1 if token[0].startswith("$") else token[0].index("'") + 1
         # Doubled quotes keep their length, so that places within the text are places in the statement.
         code = token[0][mark:-mark] if token[0].startswith("$") else token[0][mark:-1].replace("''", "' ")
-        return [token.start() + mark + each for each in self._places(code)]
+        return [token.start() + mark + place for place in self._places(code)]
 
     def _aliases(self, sql: str) -> Iterator[int]:
         """Give the places where a name qualifies a column. In SQL that cannot be parsed, each is taken for a schema."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from dwa_core.warehouse.bulk import text
+from dwa_core.intake.records import quoted, text
 from dwa_core.warehouse.duckdb_folders import sync
 from dwa_core.warehouse.interfaces import WarehouseError
 
@@ -23,7 +23,7 @@ def request_purge(folder: Path) -> None:
 
 
 def purge_if_requested(database: Path, folder: Path, memory_limit: str) -> None:
-    """The database must be closed, and it must be this process's turn."""
+    """Write the database anew if that was asked for. It must be closed, and it must be this process's turn."""
     if not (folder / _REQUEST).exists():
         return
     database = database.resolve()
@@ -36,9 +36,7 @@ def purge_if_requested(database: Path, folder: Path, memory_limit: str) -> None:
         ) as engine:
             ((name,),) = engine.execute("SELECT current_database()").fetchall()
             engine.execute(f"CHECKPOINT; ATTACH {text(copy)} AS dwa_purged")
-            engine.execute(
-                f'COPY FROM DATABASE "{name.replace(chr(34), 2 * chr(34))}" TO dwa_purged; DETACH dwa_purged'
-            )
+            engine.execute(f"COPY FROM DATABASE {quoted(name)} TO dwa_purged; DETACH dwa_purged")
         shutil.copymode(database, copy)
         sync(copy)
         os.replace(copy, database)

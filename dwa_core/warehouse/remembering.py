@@ -18,8 +18,8 @@ Answer = tuple[list[str], list[tuple[Any, ...]]]
 _MOST_ROWS = 100_000
 
 
-class _Memory:
-    """The answers that were given at one version of a warehouse. Those that were not used for longest go first."""
+class _AnswerCache:
+    """This keeps the answers that were given at one version of a warehouse. The least recently used go first."""
 
     def __init__(self) -> None:
         self._mutex, self._answers = Lock(), OrderedDict[str, Answer]()
@@ -43,7 +43,7 @@ class _Memory:
                 self._answers.popitem(last=False)
 
 
-_memories: WeakKeyDictionary[Warehouse, _Memory] = WeakKeyDictionary()
+_memories: WeakKeyDictionary[Warehouse, _AnswerCache] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -57,11 +57,11 @@ def remembering_session(warehouse: Warehouse) -> Iterator[Session]:
             yield session
         return
     with ExitStack() as stack:
-        yield cast(Session, _Remembering(warehouse, _memories.setdefault(warehouse, _Memory()), stack))
+        yield cast(Session, _CachedSession(warehouse, _memories.setdefault(warehouse, _AnswerCache()), stack))
 
 
-class _Remembering:
-    def __init__(self, warehouse: Warehouse, memory: _Memory, stack: ExitStack) -> None:
+class _CachedSession:
+    def __init__(self, warehouse: Warehouse, memory: _AnswerCache, stack: ExitStack) -> None:
         self._warehouse, self._memory, self._stack = warehouse, memory, stack
         self._limit: timedelta | None = None
 

@@ -42,7 +42,7 @@ def sign_in(target: SnowflakeTarget, project_folder: Path) -> dict[str, Any]:
 
 
 def is_person(options: dict[str, Any]) -> bool:
-    """Whether signing in with these options may open a browser."""
+    """Return whether signing in with these options may open a browser."""
     return "client_store_temporary_credential" in options
 
 

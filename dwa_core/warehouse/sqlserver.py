@@ -1,4 +1,4 @@
-"""SQL Server, Azure SQL and Fabric Warehouse, through Microsoft's mssql-python."""
+"""Connects to SQL Server, Azure SQL and Fabric Warehouse, through Microsoft's mssql-python."""
 
 import os
 import re
@@ -39,7 +39,7 @@ _TYPES = {
 }
 _IN_TSQL = {"BEGIN": "BEGIN TRANSACTION", "ROLLBACK": "IF @@TRANCOUNT > 0 ROLLBACK"}
 _WORK_TABLE = re.compile(r"DROP TABLE IF EXISTS (#\w+);")
-_PASSING = {
+_TRANSIENT = {
     *(1204, 1205, 1222, 3960, 3961),  # Locks and conflicts.
     *(24556, 24706),  # Fabric's conflicts.
     *(701, 802, 1101, 1105, 8645, 8651, 9002, 10928, 10929, 40544),  # Memory, space and quotas.
@@ -63,7 +63,7 @@ class SqlServerWarehouse(ServerWarehouse):
 
     @cached_property
     def _credential(self) -> "TokenCredential":
-        """The app's managed identity, or whoever has run `az login`."""
+        """Return the app's managed identity, or that of whoever has run `az login`."""
         from azure.identity import DefaultAzureCredential
 
         return DefaultAzureCredential(managed_identity_client_id=os.environ.get("AZURE_CLIENT_ID"))
@@ -90,7 +90,7 @@ class SqlServerWarehouse(ServerWarehouse):
         return session
 
     def _check(self, session: "SqlServerSession") -> None:
-        """Once per process. A loader that saw masked values would load them."""
+        """Refuse a loader that would see, and so load, masked values. This asks once in each process."""
         query = "SELECT HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'UNMASK') AS yes"
         if self._must_see_through_masks and not session.query(query)[0]["yes"]:
             raise WarehouseError("This user would see masked values. Make it a member of db_owner, or grant it UNMASK.")
@@ -109,7 +109,7 @@ def _connection(options: dict[str, Any]) -> mssql_python.Connection:
 
 
 class _Result:
-    """The first rows that a batch gives. A later statement of it may fail only once those are read."""
+    """This is the first result that a batch gives. A later statement may fail only once that is read."""
 
     def __init__(self, cursor: mssql_python.Cursor) -> None:
         self._cursor, self._kept = cursor, list[tuple[Any, ...]]()
@@ -188,7 +188,7 @@ class SqlServerSession(ServerSession):
         return _classified()
 
     def _type_name(self, column: Any) -> str:
-        """The driver gives only Python's type. A time with an offset is told by its width."""
+        """Name a column's type from its Python type. A time with an offset is told by its width."""
         name = str(column[1].__name__).lower()
         is_zoned = name == "datetime" and column[3] - column[5] >= len("2000-01-01 00:00:00 +00:00")
         return "datetimeoffset" if is_zoned else "varbinary" if name == "bytes" else name
@@ -197,7 +197,9 @@ class SqlServerSession(ServerSession):
 def _inserting(upload: Upload, types: list[DataType]) -> str:
     """Return a statement whose one parameter is an array of rows, each an array of values."""
     names = ", ".join(f"[{name}]" for name in upload.columns)
-    values = ",\n".join(f"    c{n} {_TYPES.get(each.kind, str(each).upper())} '$[{n}]'" for n, each in enumerate(types))
+    values = ",\n".join(
+        f"    c{n} {_TYPES.get(data_type.kind, str(data_type).upper())} '$[{n}]'" for n, data_type in enumerate(types)
+    )
     return f"INSERT INTO {upload.schema}.[{upload.table}] ({names})\nSELECT * FROM OPENJSON(?) WITH (\n{values}\n)"
 
 
@@ -219,12 +221,12 @@ def _our_error(error: mssql_python.Error) -> DwaError:
     if "certificate verify failed" in message or "certificate chain" in message:
         fix = "Install its issuer's certificate or, for a server on your own network, set trustServerCertificate: true."
         return WarehouseError(f"The server's certificate is not trusted. {fix}")
-    if number not in _PASSING and (number in _REFUSED_LOGIN or state == "28000"):
+    if number not in _TRANSIENT and (number in _REFUSED_LOGIN or state == "28000"):
         return WarehouseError(
             f"{message.rstrip('.')}. Check the target's database and user, and the server's firewall."
         )
-    if state in ("08001", "HYT00") and number not in _PASSING:
+    if state in ("08001", "HYT00") and number not in _TRANSIENT:
         return TransientError(f"SQL Server does not answer ({message}). Check the target's host and port.")
-    if number in _PASSING or state.startswith(("08", "40", "HYT")):
+    if number in _TRANSIENT or state.startswith(("08", "40", "HYT")):
         return TransientError(f"SQL Server: {message}")
     return (DataError if number in _BAD_VALUE or state.startswith(("22", "23")) else WarehouseError)(message)
