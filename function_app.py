@@ -1,4 +1,4 @@
-"""The function app. It only wires triggers to handlers, and imports those when the first one fires."""
+"""Wires the function app's triggers to handlers, and imports those only when the first one fires."""
 
 import os
 from functools import cache

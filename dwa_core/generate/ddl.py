@@ -110,7 +110,7 @@ class Ddl:
                 yield self._d.add_foreign_key(table, key.name, key, old is None)
 
     def _tags(self, table: Table, old: Table | None) -> Iterator[str]:
-        """A view that is made again has lost its own tags and masks."""
+        """Yield the statements that change a table's tags. A view that is made again has lost its own."""
         d, old = self._d, None if table.query else old
         for column in table.columns if self._dialect.can.has_tags else ():
             tags, earlier = _tags(table, column), _tags(old, column)
@@ -177,7 +177,7 @@ class Ddl:
 
 
 def _tags(table: Table | None, column: Column) -> dict[str, str]:
-    """Yield the statements that change a table's tags. A view that is made again has lost its own."""
+    """Return a column's tags by their names."""
     own = table.classes.get(column.name, Classes()) if table else Classes()
     tags = {"category": ", ".join(own.categories), "sensitivity": "sensitive" * own.is_sensitive}
     return {name: value for name, value in tags.items() if value}

@@ -166,7 +166,7 @@ def _leaves(engine: DuckDBPyConnection, nodes: str) -> dict[Steps, Leaf]:
 
 
 def _children(engine: DuckDBPyConnection, places: int) -> list[dict[str, set[str]]]:
-    """For each place in the table `nodes`, list the JSON types under each key or of its elements."""
+    """List the JSON types under each key, or of the elements, for each place in the table `nodes`."""
     engine.execute(f"""CREATE OR REPLACE TEMP TABLE children AS
         SELECT place, coalesce(unnest(json_keys(node)), '{LIST}') AS name,
             unnest(CASE WHEN starts_with(node, '[') THEN node::JSON[] ELSE json_extract(node, '$.*') END) AS node

@@ -35,7 +35,7 @@ def has_totals(engine: DuckDBPyConnection, rows: str, columns: Sequence[str]) ->
 
 
 def _is_sum(engine: DuckDBPyConnection, rows: str, cells: str, number: int) -> bool:
-    """Whether a cell of this row is the sum of the cells above it, under either decimal mark."""
+    """Return whether a cell of this row is the sum of the cells above it, under either decimal mark."""
     for mark in ".,":
         amount = f"TRY_CAST({numbers.digits('trim(cell)', mark, '')} AS DECIMAL(30, 6))"
         query = f"""SELECT 1 FROM (

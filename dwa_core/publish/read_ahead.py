@@ -20,7 +20,7 @@ _THREADS = min(4, os.cpu_count() or 1)
 
 
 class Unread(NamedTuple):
-    """A file in storage, the place for its copy, and the fields that it may lack."""
+    """This is a file in storage, with the place for its copy and the fields that it may lack."""
 
     stored: StoredFile
     copy: Path
@@ -28,7 +28,7 @@ class Unread(NamedTuple):
 
 
 class ReadFile(NamedTuple):
-    """The digest of a file's bytes, and its typed rows."""
+    """This is the digest of a file's bytes, with its typed rows."""
 
     digest: str
     content: Content

@@ -42,7 +42,7 @@ _CONTENT = (
 
 
 class Versions:
-    """Reads the files of one commit. Their rows wait in `publications`, and `changed` has those that were rewritten."""
+    """This reads the files of one commit. Their rows wait in `publications`, and `changed` has rewritten ones."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Versions:
         *,
         may_leave: bool,
     ) -> None:
-        """With `may_leave`, a large file stays in storage for the warehouse to copy."""
+        """Prepare to read. With `may_leave`, a large file stays in storage for the warehouse to copy."""
         self._services, self._published, self._sharing = services, published, sharing
         self._source, self._contract = published.source, reading_stamp(published.source)
         self._reader, self._scratch, self._horizon, self._may_leave = reader, reader.scratch, horizon, may_leave
@@ -217,7 +217,7 @@ class Versions:
         return file
 
     def _may_lack(self, file: File, earlier_reading: File | None) -> set[str]:
-        """Return the fields that a file need not have: optional ones, later ones, and any declared since it was read."""
+        """Return the fields that a file may lack: optional ones, later ones, and any declared since it was read."""
         day = file.delivery_time.replace(tzinfo=UTC).astimezone(ZoneInfo(self._source.time_zone)).date()
         found = json.loads(earlier_reading.fields_found) if earlier_reading and earlier_reading.fields_found else None
         return {

@@ -136,9 +136,10 @@ def _rows(level: Level, publications: list[Publication], has_time: bool) -> str:
         value = f"strftime(DATE '2000-01-01' + f{number}, '%H:%M:%S.%f')" if is_text else f"f{number}"
         selected.append(f'{value} AS "{column.name}"')
     paths = ", ".join(text(publication.rows[level.steps]) for publication in publications)
+    content_ids = [publication.content_id for publication in publications]
     return f"""
         SELECT {", ".join(selected)},
-            {[publication.content_id for publication in publications]}[file_index::BIGINT + 1]::BIGINT AS dwa_content_id,
+            {content_ids}[file_index::BIGINT + 1]::BIGINT AS dwa_content_id,
             coalesce(dwa_row, file_row_number + 1) AS dwa_row
         FROM read_parquet([{paths}], hive_partitioning = false, schema = MAP {{{", ".join(schema)}}})"""
 
