@@ -111,7 +111,7 @@ def design_routes(backend: Backend, editor: Editor) -> APIRouter:
         """Show a mart's columns, and the attributes that it could name. It need not be saved."""
         return Json(describe_mart(editor.snapshot().project, tried.values, tried.name))
 
-    @api.get("/marts/rays")
+    @api.get("/marts/dimensions")
     def dimensions(name: str) -> Json:
         """List the dimensions that a fact on this object could have."""
         return Json(dimension_options(editor.snapshot().project, name))

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from playwright.sync_api import expect
 
+from tests import star
 from tests.browsing import button, field, visit
 from tests.harness import group, later, model, source
 
@@ -83,3 +84,13 @@ def test_a_groups_lineage_has_its_lookups_and_constants_and_a_source_has_its_own
         page.locator("dialog .node").first.wait_for()
         assert sorted(page.locator("dialog .node .title").all_text_contents()) == titles.split()
         page.keyboard.press("Escape")
+
+
+def test_the_flow_opens_a_mart_and_a_source_on_their_own_pages(opened, site):
+    star.declare(site, star.DIMENSION)
+    page = ready(opened("/?tab=flow"))
+    for kind, path in [("mart", "/marts"), ("source", "/sources")]:
+        node = page.locator(f".node[aria-label*=', {kind} ']").first
+        name = node.get_attribute("aria-label").partition(",")[0]
+        node.click()
+        expect(page.get_by_role("link", name="Open", exact=True)).to_have_attribute("href", f"{path}?name={name}")

@@ -204,12 +204,12 @@ def test_a_star_is_drafted_with_a_role_for_each_way_to_a_parent(site):
         model("Line", "*OrderId", "*N", "Amount:Integer", relations=[{"to": "Order"}]),
     ]
     console = Console(site.declare(models=objects))
-    rays = console.read("marts/rays", name="Line")
-    assert [each["label"] for each in rays] == ["Order", "Order.Buyer", "Order.Seller", "Order.Day"]
+    options = console.read("marts/dimensions", name="Line")
+    assert [each["label"] for each in options] == ["Order", "Order.Buyer", "Order.Seller", "Order.Day"]
     for name in ("Line", "Party"):
-        rays = console.read("marts/rays", name=name)
-        new = {each["dimension"]["name"]: each["dimension"] for each in rays if each["dimension"]}
-        fact = {"name": f"Fact{name}", "kind": "fact", "from": name, "dimensions": [each["use"] for each in rays]}
+        options = console.read("marts/dimensions", name=name)
+        new = {each["dimension"]["name"]: each["dimension"] for each in options if each["dimension"]}
+        fact = {"name": f"Fact{name}", "kind": "fact", "from": name, "dimensions": [each["use"] for each in options]}
         asked(console, "project", items=[{"kind": "marts", "values": each} for each in (*new.values(), fact)])
     draft = asked(console, "marts/draft", values=fact | {"columns": [{"name": "Nothing"}]}, name="FactParty")
     assert (draft["marts"], draft["problems"][0]["problem"]) == ([], 'Party has no attribute "Nothing"')

@@ -79,7 +79,7 @@ ROUTES = {
     "GET /api/health": [{}],
     "GET /api/lineage": [{}],
     "GET /api/marts": [{}],
-    "GET /api/marts/rays": [{"name": "Person"}],
+    "GET /api/marts/dimensions": [{"name": "Person"}],
     "GET /api/plan": [{}],
     "GET /api/preview": [{"group": each} for each in ("people", "visits", "odd")],
     "GET /api/project/{kind}": [{"kind": "sources"}],

@@ -1,4 +1,4 @@
-// What the project says of itself, and the addresses of its pages.
+// Reads what the site says of the project, and gives the addresses of its pages.
 
 import { h } from "../../console/static/js/shared/dom.js";
 
@@ -31,9 +31,9 @@ export function pageOf(id, column) {
   return addressOf(kind, name, ...(column ? [column] : []));
 }
 
-/** A link to an entry, or to one of its columns. What DWA itself provides has no page. */
+/** Returns a link to an entry, or to one of its columns. What DWA itself provides has no page. */
 export function link(id, column) {
   const { name, columns } = entries.get(id);
   const text = column ? `${name}.${column}` : name;
-  return column && !columns.some((each) => each.name === column) ? text : h("a", { href: pageOf(id, column) }, text);
+  return column && !columns.some((known) => known.name === column) ? text : h("a", { href: pageOf(id, column) }, text);
 }

@@ -1,4 +1,4 @@
-// The site's diagrams. The console's code draws them, at places that were worked out when the site was written.
+// Shows the site's diagrams. The console's code draws them, at places worked out when the site was written.
 
 import { entity } from "../../console/static/js/models/erd.js";
 import { fill, h } from "../../console/static/js/shared/dom.js";
@@ -20,16 +20,16 @@ const flows = [
   class: same.every(({ kind }) => !["copy", "calculation"].includes(kind)) && "dashed",
 }));
 
-/** An entity-relationship diagram: of all objects, or around one entry. Around a fact it is a star. */
+/** Returns an entity-relationship diagram: of all objects, or around one entry. Around a fact it is a star. */
 export function modelCard(title, id) {
   return diagram(title, "model", id, ({ ids, width, rows }) => {
-    const nodes = ids.map((each) => {
-      const { name, description, columns, section } = entries.get(each);
+    const nodes = ids.map((nodeId) => {
+      const { name, description, columns, section } = entries.get(nodeId);
       const attributes = columns
         .filter((column) => !column.isTechnical)
         .map((column) => ({ name: column.name, dataType: column.type, businessKey: column.isKey }));
       const box = entity({ name, description, attributes }, rows > 0, { width, most: rows });
-      return { ...box, id: each, area: rows ? "" : section, class: ["busy", each === id && "central"] };
+      return { ...box, id: nodeId, area: rows ? "" : section, class: ["busy", nodeId === id && "central"] };
     });
     const lines = ids.flatMap((from) =>
       [...Map.groupBy(entries.get(from).relations, ({ to }) => to)].map(([to, same]) => ({
@@ -43,14 +43,14 @@ export function modelCard(title, id) {
   });
 }
 
-/** Which tables are filled from which: all, or those upstream and downstream of one entry. */
+/** Returns a diagram of which tables are filled from which: all, or those upstream and downstream of one entry. */
 export function lineageCard(title, id) {
   return diagram(title, "lineage", id, ({ ids, width }) => {
-    const nodes = ids.map((each) => {
-      const { kind, name, section } = entries.get(each);
+    const nodes = ids.map((nodeId) => {
+      const { kind, name, section } = entries.get(nodeId);
       const tone = kind === "source" ? "neutral" : kind === "mart" ? "good" : "busy";
-      const box = tile(each, KINDS[kind].icon, name, kind === "mart" ? section : kind, tone);
-      return { ...box, width, class: [tone, each === id && "central"] };
+      const box = tile(nodeId, KINDS[kind].icon, name, kind === "mart" ? section : kind, tone);
+      return { ...box, width, class: [tone, nodeId === id && "central"] };
     });
     return [nodes, flows, {}];
   });

@@ -1,4 +1,4 @@
-// The page of a source, object, mart or check, and the page of one of its columns.
+// Draws the page of a source, object, mart or check, and the page of one of its columns.
 
 import { fill, h, icon } from "../../console/static/js/shared/dom.js";
 import { card, heading, table, toggle } from "../../console/static/js/shared/widgets.js";
@@ -18,7 +18,7 @@ export function entryPage(entry) {
     heading(name, [kind, section].filter(Boolean).join(" · ")),
     prose(description),
     factList([
-      ...Object.entries(tables).map(([own, text]) => [h("code", own), text]),
+      ...Object.entries(tables).map(([tableName, text]) => [h("code", tableName), text]),
       ...(subject ? [["Looks at", link(subject)]] : []),
       ...Object.entries(facts),
     ]),
@@ -71,14 +71,14 @@ function columnsCard(entry) {
       body,
       table(
         [
-          ["Name", (each) => h("div.row.wrap", columnLink(entry, each), marks(entry, each))],
-          ["Type", (each) => typeOf(each.type), "tight"],
-          ["Description", (each) => each.description, "prose"],
+          ["Name", (column) => h("div.row.wrap", columnLink(entry, column), marks(entry, column))],
+          ["Type", (column) => typeOf(column.type), "tight"],
+          ["Description", (column) => column.description, "prose"],
           entry.kind === "source"
-            ? ["Goes to", (each) => neighbours(edgesOutOf(entry.id, each.name), "to")]
-            : ["Comes from", (each) => neighbours(edgesInto(entry.id, each.name), "from")],
+            ? ["Goes to", (column) => neighbours(edgesOutOf(entry.id, column.name), "to")]
+            : ["Comes from", (column) => neighbours(edgesInto(entry.id, column.name), "from")],
         ],
-        entry.columns.filter((each) => view.showsTechnical || !each.isTechnical),
+        entry.columns.filter((column) => view.showsTechnical || !column.isTechnical),
         "catalog",
       ),
     );
@@ -87,7 +87,7 @@ function columnsCard(entry) {
     draw();
   });
   const title = entry.kind === "source" ? "Fields" : "Columns";
-  return card(title, entry.columns.some((each) => each.isTechnical) && technical, draw());
+  return card(title, entry.columns.some((column) => column.isTechnical) && technical, draw());
 }
 
 const columnLink = ({ id }, { name }) => h("a.mono", { href: pageOf(id, name) }, name);
@@ -102,18 +102,18 @@ function marks({ relations }, { name, isKey, classes, note }) {
   ];
 }
 
-/** The columns next to one that give or take its values, and below them the calculations. */
+/** Lists the columns next to one that give or take its values, and below them the calculations. */
 function neighbours(edges, end) {
-  const own = edges.filter(givesValue);
-  const columns = new Map(own.filter((edge) => edge[end]).map((edge) => [JSON.stringify(edge[end]), edge[end]]));
-  const details = new Set(end === "from" ? own.flatMap((edge) => edge.detail ?? []) : []);
+  const givers = edges.filter(givesValue);
+  const columns = new Map(givers.filter((edge) => edge[end]).map((edge) => [JSON.stringify(edge[end]), edge[end]]));
+  const details = new Set(end === "from" ? givers.flatMap((edge) => edge.detail ?? []) : []);
   return [
-    [...columns.values()].map((each) => h("div", link(...each))),
-    [...details].map((each) => h("small.mono", each)),
+    [...columns.values()].map((place) => h("div", link(...place))),
+    [...details].map((detail) => h("small.mono", detail)),
   ];
 }
 
-/** All that a column leads to, one way. A column that has been followed already is not followed again. */
+/** Lists all that a column leads to, one way. A column that has been followed already is not followed again. */
 function tree(id, column, onward, end, seen) {
   const [place, edges] = [JSON.stringify([id, column]), onward(id, column)];
   if (seen.has(place) || !edges.length) return null;

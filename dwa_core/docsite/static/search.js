@@ -11,16 +11,16 @@ const loose = (text) => text.toLowerCase().replaceAll("_", "");
 const index = [...entries.values()].flatMap((entry) => {
   const { id, kind, name, description, section, tables } = entry;
   const columns = entry.columns
-    .filter((each) => !each.name.startsWith("dwa_"))
-    .map((each) => ({
+    .filter((column) => !column.name.startsWith("dwa_"))
+    .map((column) => ({
       id,
-      column: each.name,
+      column: column.name,
       kind: kind === "source" ? "field" : "column",
-      description: each.description,
-      name: loose(each.name),
-      text: loose([each.name, each.description, ...each.classes.categories].join("\n")),
-      owner: loose(`${name}.${each.name}`),
-      isSensitive: each.classes.isSensitive,
+      description: column.description,
+      name: loose(column.name),
+      text: loose([column.name, column.description, ...column.classes.categories].join("\n")),
+      owner: loose(`${name}.${column.name}`),
+      isSensitive: column.classes.isSensitive,
     }));
   const text = loose([name, description, section, ...Object.keys(tables)].join("\n"));
   return [{ id, kind, description, name: loose(name), text, owner: "" }, ...columns];

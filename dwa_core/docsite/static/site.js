@@ -1,4 +1,4 @@
-// The frame of the site. Its pages are told apart after the #, which works from a file too.
+// Draws the frame of the site. Its pages are told apart after the #, which works from a file too.
 
 import { fill, h, icon } from "../../console/static/js/shared/dom.js";
 import { counted } from "../../console/static/js/shared/format.js";
@@ -19,14 +19,14 @@ const kinds = Object.entries(KINDS).filter(([kind]) => entriesOfKind(kind).lengt
 function overview() {
   if (!kinds.length) return empty("models", "The project is empty", "Its sources, objects and marts will show here.");
   const list = ([kind, { title, section }]) => {
-    const own = entriesOfKind(kind);
+    const ofKind = entriesOfKind(kind);
     const columns = [
-      ["Name", (each) => link(each.id)],
-      own.some((each) => each.section) && [section, (each) => each.section],
-      kind !== "check" && ["Table", (each) => h("code", Object.keys(each.tables)[0])],
-      ["Description", (each) => each.description, "prose"],
+      ["Name", (entry) => link(entry.id)],
+      ofKind.some((entry) => entry.section) && [section, (entry) => entry.section],
+      kind !== "check" && ["Table", (entry) => h("code", Object.keys(entry.tables)[0])],
+      ["Description", (entry) => entry.description, "prose"],
     ];
-    return searchableTable(title, columns.filter(Boolean), own, {});
+    return searchableTable(title, columns.filter(Boolean), ofKind, {});
   };
   const counts = kinds.map(([kind]) => counted(entriesOfKind(kind).length, kind));
   return [heading(PROJECT, counts.join(" · ")), kinds.map(list)];
@@ -36,12 +36,12 @@ function whole(diagram) {
   return diagram ?? empty("models", "There is no diagram of the whole", "The page of each table has its own.");
 }
 
-/** The title and the content of the page at these steps of an address. */
+/** Returns the title and the content of the page at these steps of an address. */
 function pageAt(first, name, columnName) {
   if (first === "search") return ["Search", searchPage(name ?? "")];
   if (PAGES.has(first)) return [PAGES.get(first).title, PAGES.get(first).draw()];
   const entry = entries.get(`${first}/${name}`);
-  const column = entry?.columns.find((each) => each.name === columnName);
+  const column = entry?.columns.find((known) => known.name === columnName);
   if (column) return [`${name}.${columnName}`, columnPage(entry, column)];
   if (entry && !columnName) return [name, entryPage(entry)];
   return ["Not found", empty("search", "There is no such page", "It may have been renamed. Search for it.")];
@@ -78,8 +78,8 @@ function show() {
   page.scrollTop = page.closest("main").scrollTop = 0;
   fill(
     document.querySelector(".topbar nav"),
-    [...PAGES].map(([path, each]) =>
-      h("a", { href: addressOf(path), "aria-current": path === steps[0] && "page" }, icon(each.icon), each.title),
+    [...PAGES].map(([path, target]) =>
+      h("a", { href: addressOf(path), "aria-current": path === steps[0] && "page" }, icon(target.icon), target.title),
     ),
   );
   document.querySelector(".sidebar [aria-current]")?.removeAttribute("aria-current");

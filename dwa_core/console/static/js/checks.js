@@ -1,4 +1,4 @@
-// The page /qpi: data quality checks, with their results. A check only reports; it never stops a load.
+// Draws the page /qpi: data quality checks, with their results. A check only reports; it never stops a load.
 
 import { get, parseExactly, post } from "./shared/api.js";
 import { barChart, sparkline } from "./shared/charts.js";
@@ -19,10 +19,10 @@ import {
 } from "./shared/format.js";
 import { chips, choice, field, keepOnly, text } from "./shared/forms.js";
 import { poll, session, start, stopped } from "./shared/shell.js";
-import { button, card, empty, heading, searchableTable, table, tabs, toast } from "./shared/widgets.js";
+import { button, card, empty, emptyCard, heading, searchableTable, table, tabs, toast } from "./shared/widgets.js";
 import { Workbench } from "./shared/workbench.js";
 
-/** Each type's label, what it finds, and the settings that it takes. */
+/** This gives each type's label, what it finds, and the settings that it takes. */
 const TYPES = {
   sql: ["SQL query", "Each row of the query is a finding.", ["sql"]],
   notNull: ["Not null", "Rows in which a column is empty.", ["table", "columns", "where"]],
@@ -48,7 +48,7 @@ const AGES = [
   ["hours", 3600],
   ["minutes", 60],
 ];
-/** What the value of a type counts, where that is not findings. */
+/** This says what the value of a type counts, where that is not findings. */
 const MEASURES = {
   rowCount: "Rows outside the limits",
   volume: "Rows more or fewer than usual",
@@ -56,11 +56,11 @@ const MEASURES = {
   mappingCoverage: "Unmapped columns",
 };
 const [tableView, state] = [{}, h("div", { role: "status" })];
-let bench, around, trends, catalog, panels;
+let workbench, surroundings, trends, catalog, panels;
 
 start(async (main) => {
   const blank = () => ({ name: "" });
-  bench = new Workbench(main, {
+  workbench = new Workbench(main, {
     kind: "checks",
     noun: "check",
     overviewTitle: "All results",
@@ -71,56 +71,56 @@ start(async (main) => {
       mark: h("span.dot", { class: toneOf(outcomeOf(name)), title: outcomeOf(name) }),
     }),
     tools: () =>
-      bench.item &&
-      button("Run now", () => bench.ifSaved("run", ({ name }) => run(name)), { icon: "play", kind: "edits" }),
+      workbench.item &&
+      button("Run now", () => workbench.ifSaved("run", ({ name }) => run(name)), { icon: "play", kind: "edits" }),
     overview: () =>
-      bench.items.length
+      workbench.items.length
         ? overview()
         : empty(
             "checks",
             "No checks yet",
             "A check looks at your data after each load, and reports what it finds. It never stops a load.",
-            button("Add a check", () => bench.open(null, blank()), { icon: "plus", kind: "primary edits" }),
+            button("Add a check", () => workbench.open(null, blank()), { icon: "plus", kind: "primary edits" }),
           ),
     editor: () => [
       drawState(),
-      (panels = bench.item
+      (panels = workbench.item
         ? tabs({ results: ["Results", results], definition: ["Definition", definition] })
         : definition()),
     ],
   });
-  await bench.start(fetchAll());
+  await workbench.start(fetchAll());
   return async () => {
     await fetchAll();
-    await bench.refresh();
+    await workbench.refresh();
     drawState();
-    if (bench.item && !panels.querySelector("fieldset")) panels.refresh();
+    if (workbench.item && !panels.querySelector("fieldset")) panels.refresh();
   };
 });
 
 async function fetchAll() {
   // The editor must open even while the warehouse is away.
   const history = session.problems.length ? {} : get("/trends/checks").catch(() => ({}));
-  [around, trends, catalog] = await Promise.all([fetchSurroundings(), history, get("/catalog")]);
+  [surroundings, trends, catalog] = await Promise.all([fetchSurroundings(), history, get("/catalog")]);
 }
 
 function outcomeOf(name) {
-  return around.states.get(name)?.outcome ?? "not run";
+  return surroundings.states.get(name)?.outcome ?? "not run";
 }
 
 function drawState() {
-  return showHoldUp(state, around.states.get(bench.item?.name));
+  return showHoldUp(state, surroundings.states.get(workbench.item?.name));
 }
 
-/** The last result, with a word on why no newer one has come. */
+/** Returns the last result, with a word on why no newer one has come. */
 function resultOf(name) {
-  const text = holdUp(around.states.get(name));
+  const text = holdUp(surroundings.states.get(name));
   return [badge(outcomeOf(name)), text && h("small", sentence(text))];
 }
 
 async function run(name) {
   const { checks } = await post(name ? `/check?${new URLSearchParams({ name })}` : "/check");
-  const passed = checks.filter((each) => each.status === "passed").length;
+  const passed = checks.filter((result) => result.status === "passed").length;
   toast(
     name ? `${name}: ${checks[0].detail}` : `${passed} of ${counted(checks.length, "check")} passed.`,
     passed === checks.length ? "good" : "warn",
@@ -128,7 +128,7 @@ async function run(name) {
   await poll();
 }
 
-/** An age comes in seconds, and is shown in the largest unit of which it has at least two. */
+/** Returns a check's latest values. An age is shown in the largest unit of which it has at least two. */
 function trendOf({ name, values: { type } }) {
   const results = trends[name] ?? [];
   const largest = Math.max(...results.map(([, value]) => value ?? 0));
@@ -147,7 +147,7 @@ function overview() {
     h(
       "div.card.figure",
       h("span.row.muted", h("span.dot", { class: toneOf(outcomes[0]) }), title),
-      h("strong", number(bench.items.filter(({ name }) => outcomes.includes(outcomeOf(name))).length)),
+      h("strong", number(workbench.items.filter(({ name }) => outcomes.includes(outcomeOf(name))).length)),
     );
   return [
     heading(
@@ -168,21 +168,21 @@ function overview() {
         [
           "Check",
           (item) => [
-            button(item.name, () => bench.open(item), { kind: "link" }),
+            button(item.name, () => workbench.open(item), { kind: "link" }),
             h("small", TYPES[item.values.type ?? "sql"]?.[0], " · ", item.values.layer ?? "core"),
           ],
         ],
         ["Result", ({ name }) => resultOf(name)],
-        ["Finding", ({ name }) => around.states.get(name)?.detail],
+        ["Finding", ({ name }) => surroundings.states.get(name)?.detail],
         ["Trend", (item) => sparkline(`The latest results of ${item.name}`, trendOf(item).points)],
-        ["Last run", ({ name }) => ago(around.states.get(name)?.lastRun)],
+        ["Last run", ({ name }) => ago(surroundings.states.get(name)?.lastRun)],
         [
           "",
           ({ name }) => button(`Run ${name}`, () => run(name), { icon: "play", kind: "quiet square edits" }),
           "tight",
         ],
       ],
-      bench.items.toSorted((a, b) => rank(a) - rank(b)),
+      workbench.items.toSorted((a, b) => rank(a) - rank(b)),
       tableView,
     ),
   ];
@@ -190,19 +190,16 @@ function overview() {
 
 async function results() {
   if (session.problems.length) return stopped();
-  const { name, values } = bench.item;
+  const { name, values } = workbench.item;
   const history = await get("/check-results", { name, limit: 20 });
   if (!history.length)
-    return h(
-      "div.card",
-      empty(
-        "clock",
-        "It has not run yet",
-        "It runs after the next load that it depends on, or when you press Run now.",
-      ),
+    return emptyCard(
+      "clock",
+      "It has not run yet",
+      "It runs after the next load that it depends on, or when you press Run now.",
     );
   const [latest] = history;
-  const [sample, { measure, points }] = [parseExactly(latest.sampleRows), trendOf(bench.item)];
+  const [sample, { measure, points }] = [parseExactly(latest.sampleRows), trendOf(workbench.item)];
   const padding = Array(20 - points.length).fill({ value: 0 });
   return [
     card(
@@ -229,10 +226,10 @@ async function results() {
       null,
       table(
         [
-          ["Started", (each) => time(each.startedAt)],
-          ["Result", (each) => badge(each.status)],
-          ["Finding", (each) => each.detail],
-          ["Took", (each) => duration(each.seconds), "number"],
+          ["Started", (result) => time(result.startedAt)],
+          ["Result", (result) => badge(result.status)],
+          ["Finding", (result) => result.detail],
+          ["Took", (result) => duration(result.seconds), "number"],
         ],
         history,
       ),
@@ -247,12 +244,14 @@ function subjectFields(subject, prefix = "") {
   return {
     layer: field(
       titled("Layer"),
-      choice(subject, "layer", LAYERS, () => bench.draw()),
+      choice(subject, "layer", LAYERS, () => workbench.draw()),
     ),
     table: field(
       titled("Table"),
       // A project with problems has no list of tables.
-      names.length ? choice(subject, "table", [["", "Choose…"], ...names], () => bench.draw()) : text(subject, "table"),
+      names.length
+        ? choice(subject, "table", [["", "Choose…"], ...names], () => workbench.draw())
+        : text(subject, "table"),
     ),
     column: field(titled("Column"), text(subject, "column", { choices: tables.get(subject.table) ?? [] })),
     columns: field("Columns", chips(subject, "columns", tables.get(subject.table) ?? []), { size: "half" }),
@@ -263,16 +262,16 @@ function subjectFields(subject, prefix = "") {
 }
 
 function definition() {
-  const { draft } = bench;
+  const { draft } = workbench;
   const [, hint, wanted = []] = TYPES[draft.type ?? "sql"] ?? [];
   const retype = (type) => {
     keepOnly(
       draft,
-      Object.values(TYPES).flatMap((each) => each[2]),
+      Object.values(TYPES).flatMap((spec) => spec[2]),
       TYPES[type][2],
     );
     if (type === "reconciliation") draft.against ??= {};
-    bench.draw();
+    workbench.draw();
   };
   const fields = {
     ...subjectFields(draft),
@@ -322,6 +321,6 @@ function definition() {
         field("Fail above", text(draft, "failAbove"), { hint: "With neither, one finding fails it." }),
       ),
     ),
-    card("When it runs", null, h("div.padded.fields", timingFields(draft, around.declared))),
+    card("When it runs", null, h("div.padded.fields", timingFields(draft, surroundings.declared))),
   );
 }

@@ -1,4 +1,4 @@
-// The page /mappings: which field of a source goes to which attribute of the model.
+// Draws the page /mappings: which field of a source goes to which attribute of the model.
 
 import { GroupDraft, storedDrafts } from "./mappings/draft.js";
 import { FormFrame } from "./mappings/form.js";
@@ -15,12 +15,12 @@ import { counted } from "./shared/format.js";
 import { field } from "./shared/forms.js";
 import { lookAgain, poll, start } from "./shared/shell.js";
 import { sidebar } from "./shared/sidebar.js";
-import { button, empty, later, notice, select, tabs, toast } from "./shared/widgets.js";
+import { button, empty, emptyCard, later, notice, select, tabs, toast } from "./shared/widgets.js";
 
 const [side, choices, orphans, body] = [sidebar("Sources"), h("div.lookup"), h("div", { hidden: true }), h("div")];
 const pause = consequences(({ name }) => name === `group ${draft?.item?.name}`);
 const systemOf = (source) => source.values.system ?? "default";
-const surroundings = () => [...sources, ...objects].map((each) => each.revision).join();
+const surroundings = () => [...sources, ...objects].map((item) => item.revision).join();
 let sources, objects, groups, source, draft, mapper, frame, panels, shownSurroundings;
 
 start(async (main) => {
@@ -40,7 +40,7 @@ start(async (main) => {
   const wanted = sources.find(({ name }) => name === (named?.values.source ?? parameter("source")));
   if (sources.length)
     open(
-      wanted ?? sources.find((each) => systemOf(each) === parameter("system")) ?? sources[0],
+      wanted ?? sources.find((candidate) => systemOf(candidate) === parameter("system")) ?? sources[0],
       named,
       parameter("model"),
     );
@@ -82,11 +82,11 @@ async function refresh() {
   if (draft && !mapper) return open(sameSource ?? source, draft, parameter("model"));
   shownSurroundings = surroundings();
   drawChoices();
-  if (mapper) mapper.objects = objects.map((each) => each.values);
+  if (mapper) mapper.objects = objects.map((object) => object.values);
   return draft?.redescribe();
 }
 
-/** The saved groups, and the drafts in place of those that they change. */
+/** Returns the saved groups, and the drafts in place of those that they change. */
 function allGroups() {
   const drafts = storedDrafts();
   const saved = groups.filter(({ name }) => !drafts.some(({ item }) => item?.name === name));
@@ -97,7 +97,7 @@ async function mayLeave() {
   return !frame?.form.isDirty || mayDiscard(draft.values.name);
 }
 
-/** If the user would rather stay, the choices go back to what is open. */
+/** Opens another source or group. If the user would rather stay, the choices go back to what is open. */
 async function switchTo(chosenSource, group) {
   return (await mayLeave()) ? open(chosenSource, group) : drawChoices();
 }
@@ -106,16 +106,16 @@ function open(chosenSource, group, model) {
   [source, shownSurroundings] = [chosenSource, surroundings()];
   group ??= allGroups().find(({ values }) => values.source === source.name);
   const view = group && group.values.name === draft?.values.name ? mapper?.view : null;
-  const ifOpen = (action) => () => draft === own && action();
-  const own = (draft =
+  const ifOpen = (action) => () => draft === opened && action();
+  const opened = (draft =
     group &&
     new GroupDraft(group, {
       changed: ifOpen(redraw),
-      status: () => (draft === own ? mapper?.drawStatus() : own.status.error && toast(own.status.text, "bad")),
+      status: () => (draft === opened ? mapper?.drawStatus() : opened.status.error && toast(opened.status.text, "bad")),
       saved: ({ item }) => {
         groups = [...groups.filter(({ name }) => name !== item.name && name !== item.values.renamedFrom), item];
-        if (draft === own) drawChoices();
-        if (draft === own && parameter("tab")) panels?.refresh();
+        if (draft === opened) drawChoices();
+        if (draft === opened && parameter("tab")) panels?.refresh();
         poll().then(() => pause.show());
       },
     }));
@@ -127,32 +127,29 @@ function open(chosenSource, group, model) {
   drawChoices();
   if (!draft) {
     return later(body, () =>
-      h(
-        "div.card",
-        empty(
-          "mappings",
-          `Nothing loads ${source.name} yet`,
-          "A mapping group is one unit of work: it loads one source into one or more objects, in one transaction.",
-          button("Create a mapping group", createGroup, { icon: "plus", kind: "primary edits" }),
-        ),
+      emptyCard(
+        "mappings",
+        `Nothing loads ${source.name} yet`,
+        "A mapping group is one unit of work: it loads one source into one or more objects, in one transaction.",
+        button("Create a mapping group", createGroup, { icon: "plus", kind: "primary edits" }),
       ),
     );
   }
   return later(body, async () => {
-    await own.describe();
-    if (draft !== own) return null;
-    const models = objects.map((each) => each.values);
-    mapper = new Mapper(own, source, models, {
-      discard: async () => (await mayLeave()) && discard(own),
-      keepBoth: () => keepBoth(own),
+    await opened.describe();
+    if (draft !== opened) return null;
+    const models = objects.map((object) => object.values);
+    mapper = new Mapper(opened, source, models, {
+      discard: async () => (await mayLeave()) && discard(opened),
+      keepBoth: () => keepBoth(opened),
     });
     Object.assign(mapper.view, view);
-    frame = new FormFrame(own, mapper, ifOpen(redraw));
+    frame = new FormFrame(opened, mapper, ifOpen(redraw));
     panels = tabs({
       mapper: ["Object mapper", () => mapper.draw()],
       properties: ["Mapping properties", () => propertiesTab(frame, mapper)],
       lookups: ["Lookups", () => lookupsTab(frame, sources)],
-      preview: ["Preview", () => previewTab(own)],
+      preview: ["Preview", () => previewTab(opened)],
     });
     drawOrphans();
     return panels;
@@ -168,19 +165,19 @@ function redraw() {
 function drawSidebar() {
   const counts = Map.groupBy(groups, ({ values }) => values.source);
   side.show(
-    sources.map((each) => ({
-      name: each.name,
-      section: systemOf(each),
-      isCurrent: each.name === source.name,
-      choose: () => switchTo(each),
-      mark: h("small", counts.has(each.name) ? counted(counts.get(each.name).length, "group") : "unmapped"),
+    sources.map((entry) => ({
+      name: entry.name,
+      section: systemOf(entry),
+      isCurrent: entry.name === source.name,
+      choose: () => switchTo(entry),
+      mark: h("small", counts.has(entry.name) ? counted(counts.get(entry.name).length, "group") : "unmapped"),
     })),
   );
 }
 
 function drawChoices() {
   const [system, model] = [systemOf(source), draft?.objects[0]];
-  const own = allGroups().filter(({ values }) => values.source === source.name);
+  const ofSource = allGroups().filter(({ values }) => values.source === source.name);
   const chooseModel = async (name) => {
     draft.objects = name ? [name] : [];
     remember({ model: name });
@@ -192,22 +189,22 @@ function drawChoices() {
     field(
       "System",
       select("System", [...new Set(sources.map(systemOf))].sort(), system, (name) =>
-        switchTo(sources.find((each) => systemOf(each) === name)),
+        switchTo(sources.find((candidate) => systemOf(candidate) === name)),
       ),
     ),
     field(
       "Source",
       select(
         "Source",
-        sources.filter((each) => systemOf(each) === system).map(({ name }) => name),
+        sources.filter((candidate) => systemOf(candidate) === system).map(({ name }) => name),
         source.name,
-        (name) => switchTo(sources.find((each) => each.name === name)),
+        (name) => switchTo(sources.find((candidate) => candidate.name === name)),
       ),
     ),
     draft && [
       field(
         "Mapping group",
-        select("Mapping group", own.map(({ values }) => values.name).sort(), draft.values.name, (name) =>
+        select("Mapping group", ofSource.map(({ values }) => values.name).sort(), draft.values.name, (name) =>
           switchTo(
             source,
             allGroups().find(({ values }) => values.name === name),
@@ -261,31 +258,31 @@ async function createGroup() {
 }
 
 async function changeGroup() {
-  const own = draft;
-  const taken = takenNames().filter((name) => name !== own.values.name);
-  if ((await editGroup(own, taken)) !== "deleted") return drawChoices();
-  toast(`Deleted ${own.values.name}.`);
-  return discard(own);
+  const group = draft;
+  const taken = takenNames().filter((name) => name !== group.values.name);
+  if ((await editGroup(group, taken)) !== "deleted") return drawChoices();
+  toast(`Deleted ${group.values.name}.`);
+  return discard(group);
 }
 
-async function keepBoth(own) {
-  const theirs = await own.fetchTheirs();
+async function keepBoth(group) {
+  const theirs = await group.fetchTheirs();
   const warning = theirs
-    ? own.clashesWith(theirs) && ["You both changed the same value. Yours would replace theirs.", "Keep mine"]
+    ? group.clashesWith(theirs) && ["You both changed the same value. Yours would replace theirs.", "Keep mine"]
     : ["They have deleted the group. Yours would be saved as a new one.", "Save it again"];
   if (warning && !(await confirm("Keep your version?", ...warning))) return;
-  if (theirs) own.takeUp(theirs);
-  else own.item = null;
-  await own.redescribe();
-  await own.trySaving();
+  if (theirs) group.takeUp(theirs);
+  else group.item = null;
+  await group.redescribe();
+  await group.trySaving();
 }
 
-async function discard(own) {
+async function discard(group) {
   await fetchAll();
-  own.forget();
+  group.forget();
   open(
     source,
-    allGroups().find(({ item }) => item && item.name === own.item?.name),
+    allGroups().find(({ item }) => item && item.name === group.item?.name),
     parameter("model"),
   );
 }

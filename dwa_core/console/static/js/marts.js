@@ -1,4 +1,4 @@
-// The page /marts: dimensions, facts and snapshots, with the stars that they make.
+// Draws the page /marts: dimensions, facts and snapshots, with the stars that they make.
 
 import { columnsCard, dimensionsCard } from "./marts/columns.js";
 import { showStarDraft } from "./marts/drafting.js";
@@ -13,15 +13,15 @@ import { onEdit } from "./shared/forms.js";
 import { live } from "./shared/live.js";
 import { problemText } from "./shared/saving.js";
 import { lookAgain, session, start, stopped } from "./shared/shell.js";
-import { button, card, empty, heading, later, notice } from "./shared/widgets.js";
+import { button, card, emptyCard, heading, later, notice } from "./shared/widgets.js";
 import { Workbench } from "./shared/workbench.js";
 
 start(async (main) => {
   const [stars, state, view] = [h("div.stack"), h("div"), {}];
-  /** The names that are offered in the forms. The attributes are those that the mart in hand can reach. */
+  /** These names are offered in the forms. The attributes are those that the mart in hand can reach. */
   const known = { objects: [], attributes: [] };
-  const fetchObjects = async () => (known.objects = (await fetchItems("models")).map((each) => each.name));
-  const bench = new Workbench(main, {
+  const fetchObjects = async () => (known.objects = (await fetchItems("models")).map((object) => object.name));
+  const workbench = new Workbench(main, {
     kind: "marts",
     noun: "mart",
     overviewTitle: "All stars",
@@ -32,64 +32,72 @@ start(async (main) => {
       heading(
         "Marts",
         "Dimensions and facts, which follow each load by themselves.",
-        bench.items.length > 0 && draftButton(),
+        workbench.items.length > 0 && draftButton(),
       ),
-      later(stars, () => allStars(bench, known, view, draftButton)),
+      later(stars, () => allStars(workbench, known, view, draftButton)),
     ],
     tools: () =>
-      bench.item && [
-        h("a.button", { href: address("/", { tab: "rows", of: `mart ${bench.item.name}` }) }, icon("table"), "Rows"),
-        button("Refresh", () => bench.ifSaved("refresh", ({ name }) => rerun(name)), { icon: "rerun", kind: "edits" }),
+      workbench.item && [
+        h(
+          "a.button",
+          { href: address("/", { tab: "rows", of: `mart ${workbench.item.name}` }) },
+          icon("table"),
+          "Rows",
+        ),
+        button("Refresh", () => workbench.ifSaved("refresh", ({ name }) => rerun(name)), {
+          icon: "rerun",
+          kind: "edits",
+        }),
       ],
     editor() {
       const lists = { attributes: h("datalist"), times: h("datalist"), parents: h("datalist") };
       Object.entries(lists).forEach(([name, list]) => (list.id = `mart-${name}`));
-      const result = live(h("div"), () => outcome(bench, known, lists));
+      const result = live(h("div"), () => outcome(workbench, known, lists));
       const form = h(
         "div.stack",
-        properties(bench, known),
-        columnsCard(bench, known),
-        KINDS[bench.draft.kind]?.isFact && dimensionsCard(bench),
+        properties(workbench, known),
+        columnsCard(workbench, known),
+        KINDS[workbench.draft.kind]?.isFact && dimensionsCard(workbench),
       );
       result.update(0);
       return [
-        bench.item && later(state, () => stateOf(bench.item.name)),
+        workbench.item && later(state, () => stateOf(workbench.item.name)),
         onEdit(form, () => result.update()),
         card(
           "What it comes to",
           h("small", "Technical columns are set in ", h("a", { href: "/settings?tab=marts" }, "Settings")),
           result,
         ),
-        moreCard(bench),
+        moreCard(workbench),
         Object.values(lists),
       ];
     },
   });
   const draftStar = (name) =>
-    showStarDraft(known.objects, name, (fact) => bench.open(bench.items.find((each) => each.name === fact)));
+    showStarDraft(known.objects, name, (fact) => workbench.open(workbench.items.find((item) => item.name === fact)));
   const draftButton = () =>
     known.objects.length > 0 && button("Draft a star", () => draftStar(), { icon: "spark", kind: "primary edits" });
-  await bench.start(fetchObjects());
+  await workbench.start(fetchObjects());
   if (session.mayEdit && known.objects.includes(parameter("star"))) draftStar(parameter("star"));
   remember({ star: null });
   return async () => {
     await fetchObjects();
-    await bench.refresh();
-    if (bench.item) later(state, () => stateOf(bench.item.name));
+    await workbench.refresh();
+    if (workbench.item) later(state, () => stateOf(workbench.item.name));
   };
 });
 
-async function allStars(bench, known, view, draftButton) {
+async function allStars(workbench, known, view, draftButton) {
   if (session.problems.length) return stopped();
-  if (!bench.items.length) {
+  if (!workbench.items.length) {
     const text = "A fact has what is measured, and its dimensions say who, what and when. ";
     const next = draftButton() || h("a.button", { href: "/sources" }, "Start with a source");
-    return h("div.card", empty("mart", "There are no marts yet", [text, "DWA drafts both from an object."], next));
+    return emptyCard("mart", "There are no marts yet", [text, "DWA drafts both from an object."], next);
   }
   const marts = await get("/marts");
   const shown = JSON.stringify(marts);
   if (view.shown !== shown) Object.assign(view, { shown, zoom: null });
-  const open = (name) => name && bench.open(bench.items.find((each) => each.name === name));
+  const open = (name) => name && workbench.open(workbench.items.find((item) => item.name === name));
   return h(
     "div.card",
     await starDiagram(marts, { size: "tall", view: Object.assign(view, { selected: null }), onselect: open }),
@@ -104,14 +112,14 @@ async function outcome({ draft, item }, known, lists) {
   const { marts, problems, attributes, parents } = await post("/marts/draft", { values: draft, name: item?.name });
   known.attributes = attributes;
   const options = (names) => names.map((value) => h("option", { value }));
-  const times = attributes.flatMap((each) => (each.hasDay ? each.name : []));
-  fill(lists.attributes, options(attributes.map((each) => each.name)));
+  const times = attributes.flatMap((attribute) => (attribute.hasDay ? attribute.name : []));
+  fill(lists.attributes, options(attributes.map((attribute) => attribute.name)));
   fill(lists.times, options(times));
   fill(lists.parents, options([...parents, ...times]));
   if (problems.length)
     return h(
       "div.stack.padded.snug",
-      problems.map((each) => notice("warn", problemText(each))),
+      problems.map((problem) => notice("warn", problemText(problem))),
     );
   return marts.length
     ? starDiagram(marts, { central: marts[0].name })
@@ -121,16 +129,16 @@ async function outcome({ draft, item }, known, lists) {
 async function stateOf(name) {
   // The editor must open even while the warehouse is away.
   const status = session.problems.length ? null : await get("/status", { files: false }).catch(() => null);
-  const own = status?.followups.find((each) => each.name === name);
-  if (!own) return null;
-  if (["ready", "running", "waiting"].includes(own.state)) lookAgain();
+  const followup = status?.followups.find((candidate) => candidate.name === name);
+  if (!followup) return null;
+  if (["ready", "running", "waiting"].includes(followup.state)) lookAgain();
   const reason =
-    status.problems.find((each) => each.subject.split(", ").includes(`mart ${name}`))?.reason ?? own.detail;
+    status.problems.find((problem) => problem.subject.split(", ").includes(`mart ${name}`))?.reason ?? followup.detail;
   return h(
     "p.row.wrap",
-    badge(standing(own)),
-    own.lastRun && h("span.muted", "Refreshed ", ago(own.lastRun), "."),
-    own.waitsFor.length > 0 && h("span.muted", `It waits for ${own.waitsFor.join(", ")}.`),
-    own.state !== "current" && reason && h("span", sentence(reason)),
+    badge(standing(followup)),
+    followup.lastRun && h("span.muted", "Refreshed ", ago(followup.lastRun), "."),
+    followup.waitsFor.length > 0 && h("span.muted", `It waits for ${followup.waitsFor.join(", ")}.`),
+    followup.state !== "current" && reason && h("span", sentence(reason)),
   );
 }

@@ -1,4 +1,4 @@
-// The page /models: objects, their attributes and their relations.
+// Draws the page /models: objects, their attributes and their relations.
 
 import { attributesTab } from "./models/attributes.js";
 import { showErd } from "./models/erd.js";
@@ -21,12 +21,12 @@ const PATTERNS = {
 
 start(async (main) => {
   const blank = () => ({ name: "", description: "", attributes: [{ name: "", businessKey: true }] });
-  /** Every object, with the one in hand as it is being edited. */
+  /** Lists every object, with the one in hand as it is being edited. */
   const objects = () => [
-    ...bench.items.filter((each) => each.name !== bench.item?.name).map((each) => each.values),
-    bench.draft,
+    ...workbench.items.filter((item) => item.name !== workbench.item?.name).map((item) => item.values),
+    workbench.draft,
   ];
-  const bench = new Workbench(main, {
+  const workbench = new Workbench(main, {
     kind: "models",
     noun: "object",
     blank,
@@ -41,34 +41,34 @@ start(async (main) => {
         "models",
         "Model your first object",
         "An object is a thing that the business talks about, such as a customer. DWA makes its tables and keeps its history.",
-        button("Add an object", () => bench.open(null, blank()), { icon: "plus", kind: "primary edits" }),
+        button("Add an object", () => workbench.open(null, blank()), { icon: "plus", kind: "primary edits" }),
       ),
     tools: () => [
       // Only ever back to this console, whatever the link said.
       parameter("back") !== null &&
         h("a.button", { href: `/mappings?${parameter("back")}` }, icon("left"), "Back to mappings"),
-      button("Visualise", () => showErd(objects(), bench.draft.name, { isWhole: false }), { icon: "expand" }),
-      button("Full ERD", () => showErd(objects(), bench.draft.name, { isWhole: true }), { icon: "models" }),
-      bench.item && button("Show SQL", () => showSql(bench.item.name, bench.isDirty), { icon: "code" }),
+      button("Visualise", () => showErd(objects(), workbench.draft.name, { isWhole: false }), { icon: "expand" }),
+      button("Full ERD", () => showErd(objects(), workbench.draft.name, { isWhole: true }), { icon: "models" }),
+      workbench.item && button("Show SQL", () => showSql(workbench.item.name, workbench.isDirty), { icon: "code" }),
     ],
     editor: () => [
-      properties(bench),
+      properties(workbench),
       tabs({
-        attributes: ["Attributes", () => attributesTab(bench)],
-        relations: ["Relations", () => relationsTab(bench, objects)],
+        attributes: ["Attributes", () => attributesTab(workbench)],
+        relations: ["Relations", () => relationsTab(workbench, objects)],
       }),
     ],
   });
-  await bench.start();
-  return () => bench.refresh();
+  await workbench.start();
+  return () => workbench.refresh();
 });
 
-function properties(bench) {
-  const { draft, item, items } = bench;
+function properties(workbench) {
+  const { draft, item, items } = workbench;
   const pattern = draft.loadingPattern ?? "incremental";
   const days = entriesOf(draft.attributes)
-    .filter((each) => /^(date|timestamp)$/i.test(each.dataType))
-    .map((each) => each.name);
+    .filter((attribute) => /^(date|timestamp)$/i.test(attribute.dataType))
+    .map((attribute) => attribute.name);
   return h(
     "fieldset.card.padded.fields",
     { disabled: !session.mayEdit },
@@ -87,7 +87,7 @@ function properties(bench) {
     ),
     field(
       "Loading pattern",
-      choice(draft, "loadingPattern", Object.keys(PATTERNS), () => bench.draw()),
+      choice(draft, "loadingPattern", Object.keys(PATTERNS), () => workbench.draw()),
       { hint: PATTERNS[pattern] },
     ),
     field("Object type", choice(draft, "objectType", ["Specific", "Combined"]), {
@@ -97,10 +97,10 @@ function properties(bench) {
       "Subject area",
       text(draft, "subjectArea", {
         placeholder: "None",
-        choices: items.flatMap((each) => each.values.subjectArea ?? []),
+        choices: items.flatMap((other) => other.values.subjectArea ?? []),
       }),
     ),
-    retainField(bench.edit),
+    retainField(workbench.edit),
     (pattern === "dayspan" || draft.spanAttribute) && [
       field("Span attribute", text(draft, "spanAttribute", { choices: days }), {
         hint: "The date that a row belongs to.",

@@ -1,4 +1,4 @@
-// The page /: what is loaded, held and waiting.
+// Draws the page /: what is loaded, held and waiting.
 
 import { filesTab, runsTab } from "./operations/history.js";
 import { erasureTab, refreshErasures } from "./operations/erasure.js";

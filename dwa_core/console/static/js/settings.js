@@ -1,4 +1,4 @@
-// The page /settings: what holds for the whole project, and what waits to be deployed.
+// Draws the page /settings: what holds for the whole project, and what waits to be deployed.
 
 import { martsTab } from "./settings/marts.js";
 import { namingTab } from "./settings/naming.js";

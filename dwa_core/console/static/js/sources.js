@@ -1,4 +1,4 @@
-// The page /sources: which files are read, and what their rows must be like, beside what a sample then gives.
+// Draws the page /sources: which files are read, and what their rows must be like, beside what a sample then gives.
 
 import { get } from "./shared/api.js";
 import { address, h, icon, parameter, remember } from "./shared/dom.js";
@@ -10,67 +10,75 @@ import { fieldsTab } from "./sources/fields.js";
 import { showModelling } from "./sources/modelling.js";
 import { previewPanel } from "./sources/preview.js";
 import { Sample } from "./sources/sample.js";
-import { deliveriesTab, formatTab, originFields } from "./sources/settings.js";
+import { deliveriesTab, formatTab, originFields, readsFiles } from "./sources/settings.js";
 import { startPage } from "./sources/start.js";
 
 start(async (main) => {
   const sample = new Sample();
   const [starter, readers] = [h("div.stack"), h("div.stack")];
   let preview;
-  const bench = new Workbench(main, {
+  const workbench = new Workbench(main, {
     kind: "sources",
     noun: "source",
     overviewTitle: "Start from a file",
     overviewIcon: "spark",
     blank: () => ({ name: "", fields: [{ fieldKey: "" }] }),
     describe: ({ values }) => ({ section: values.system, mark: h("small", entriesOf(values.fields).length) }),
-    overview: () => later(starter, () => startPage(bench, sample)),
+    overview: () => later(starter, () => startPage(workbench, sample)),
     tools: () =>
-      bench.item && [
-        h("a.button", { href: address("/", { tab: "files", source: bench.item.name }) }, icon("clock"), "Deliveries"),
-        h("a.button", { href: address("/", { tab: "rows", of: `source ${bench.item.name}` }) }, icon("table"), "Rows"),
+      workbench.item && [
+        h(
+          "a.button",
+          { href: address("/", { tab: "files", source: workbench.item.name }) },
+          icon("clock"),
+          "Deliveries",
+        ),
+        h(
+          "a.button",
+          { href: address("/", { tab: "rows", of: `source ${workbench.item.name}` }) },
+          icon("table"),
+          "Rows",
+        ),
       ],
     editor() {
-      sample.follow(bench);
+      sample.follow(workbench);
       const panels = tabs({
-        fields: ["Fields", () => fieldsTab(bench, sample)],
-        ...(readsFiles(bench.draft) && { format: ["Format", () => formatTab(bench)] }),
-        rules: ["Deliveries", () => deliveriesTab(bench)],
+        fields: ["Fields", () => fieldsTab(workbench, sample)],
+        ...(readsFiles(workbench.draft) && { format: ["Format", () => formatTab(workbench)] }),
+        rules: ["Deliveries", () => deliveriesTab(workbench)],
       });
-      const form = h("div.stack", properties(bench), panels);
+      const form = h("div.stack", properties(workbench), panels);
       form.reveal = (mend) => reveal(form, panels, mend);
-      preview = session.mayEdit && readsFiles(bench.draft) && previewPanel(bench, sample, form.reveal);
-      bench.form = onEdit(form, () => preview && preview.update());
+      preview = session.mayEdit && readsFiles(workbench.draft) && previewPanel(workbench, sample, form.reveal);
+      workbench.form = onEdit(form, () => preview && preview.update());
       return [
-        bench.item && later(readers, () => readBy(bench)),
+        workbench.item && later(readers, () => readBy(workbench)),
         h("div", { class: preview && "beside" }, form, preview),
       ];
     },
-    saved: (item) => item && sample.loadsOnSave && reported(() => sample.land(item).then(() => bench.draw())),
+    saved: (item) => item && sample.loadsOnSave && reported(() => sample.land(item).then(() => workbench.draw())),
   });
-  await bench.start();
-  if (bench.item && parameter("setting")) {
-    bench.form.reveal({ setting: parameter("setting"), field: parameter("field") });
+  await workbench.start();
+  if (workbench.item && parameter("setting")) {
+    workbench.form.reveal({ setting: parameter("setting"), field: parameter("field") });
     remember({ setting: null, field: null });
   }
   return async () => {
-    await bench.refresh();
-    if (bench.item) later(readers, () => readBy(bench));
-    if (preview && bench.draft && sample.isAwaited) preview.update(0);
+    await workbench.refresh();
+    if (workbench.item) later(readers, () => readBy(workbench));
+    if (preview && workbench.draft && sample.isAwaited) preview.update(0);
   };
 });
 
-const readsFiles = (values) => !values.table && !values.extract;
-
-function properties(bench) {
-  const { draft, items } = bench;
-  const systems = items.flatMap((each) => each.values.system ?? []);
+function properties(workbench) {
+  const { draft, items } = workbench;
+  const systems = items.flatMap((item) => item.values.system ?? []);
   return h(
     "fieldset.card.padded.fields",
     { disabled: !session.mayEdit },
     field("Source", text(draft, "name", { placeholder: "orders" }), { size: "half" }),
     field("System", text(draft, "system", { placeholder: "default", choices: systems }), { size: "half" }),
-    originFields(bench),
+    originFields(workbench),
     field("Description", text(draft, "description", { placeholder: "It becomes the table's comment." }), {
       size: "whole",
     }),
@@ -78,14 +86,16 @@ function properties(bench) {
 }
 
 /** Names the groups that load a source, or offers to draft one. */
-async function readBy(bench) {
-  const { name } = bench.item;
-  const groups = (await get("/dependents", { kind: "sources", name })).filter((each) => each.kind === "mappings");
+async function readBy(workbench) {
+  const { name } = workbench.item;
+  const groups = (await get("/dependents", { kind: "sources", name })).filter(
+    (dependent) => dependent.kind === "mappings",
+  );
   if (groups.length) {
-    const links = groups.map((each) => h("a", { href: address("/mappings", { group: each.name }) }, each.name));
+    const links = groups.map((group) => h("a", { href: address("/mappings", { group: group.name }) }, group.name));
     return h("p.muted.row.wrap", groups.length > 1 ? "Read by the groups" : "Read by the group", links);
   }
-  const draft = () => bench.ifSaved("be modelled", (item) => showModelling(item));
+  const draft = () => workbench.ifSaved("be modelled", (item) => showModelling(item));
   return notice(
     "busy",
     h(
@@ -103,7 +113,7 @@ function reveal(form, panels, { setting, field: key }) {
   let place = !key && find();
   if (key) {
     panels.choose("fields");
-    const row = [...form.querySelectorAll(".entry")].find((each) => each.key === key);
+    const row = [...form.querySelectorAll(".entry")].find((entry) => entry.key === key);
     place = row?.reveal(setting);
   } else if (!place) {
     panels.choose(setting.startsWith("format.") || setting === "recordsAt" ? "format" : "rules");

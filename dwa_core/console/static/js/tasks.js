@@ -1,4 +1,4 @@
-// The page /additional-tasks: SQL and webhooks that run around the loads.
+// Draws the page /additional-tasks: SQL and webhooks that run around the loads.
 
 import { get } from "./shared/api.js";
 import { confirm } from "./shared/dialogs.js";
@@ -22,11 +22,11 @@ const PROTECTIONS = {
 };
 const [EVERY_SOURCE, EVERY_MART] = ["every source", "every mart"];
 const [tableView, graphView, state] = [{}, {}, h("div", { role: "status" })];
-let bench, around, panels;
+let workbench, surroundings, panels;
 
 start(async (main) => {
   const blank = () => ({ name: "" });
-  bench = new Workbench(main, {
+  workbench = new Workbench(main, {
     kind: "tasks",
     noun: "task",
     overviewTitle: "All tasks",
@@ -36,65 +36,65 @@ start(async (main) => {
       section: values.type ?? "post-processing",
       mark: h("span.dot", { class: toneOf(stateOf(name)), title: stateOf(name) }),
     }),
-    isLocked: () => bench.item.protection === "all",
+    isLocked: () => workbench.item.protection === "all",
     tools: () =>
-      bench.item && button("Run now", () => bench.ifSaved("run", runOnce()), { icon: "play", kind: "edits" }),
+      workbench.item && button("Run now", () => workbench.ifSaved("run", runOnce()), { icon: "play", kind: "edits" }),
     beforeSave: mayRunOnSave,
     overview: () =>
-      bench.items.length
+      workbench.items.length
         ? overview()
         : empty(
             "tasks",
             "No tasks yet",
             "A task is SQL or a webhook that runs when loads complete, before they start, or on a schedule.",
-            button("Add a task", () => bench.open(null, blank()), { icon: "plus", kind: "primary edits" }),
+            button("Add a task", () => workbench.open(null, blank()), { icon: "plus", kind: "primary edits" }),
           ),
     editor: () => [
       drawState(),
       (panels = tabs({
         settings: ["Settings", settings],
-        graph: ["Dependencies", () => card("Before and after it", null, dependencyGraph(bench.draft))],
+        graph: ["Dependencies", () => card("Before and after it", null, dependencyGraph(workbench.draft))],
         runs: ["Runs", runs],
       })),
     ],
   });
-  const fetchAll = async () => (around = await fetchSurroundings());
-  await bench.start(fetchAll());
+  const fetchAll = async () => (surroundings = await fetchSurroundings());
+  await workbench.start(fetchAll());
   return async () => {
     await fetchAll();
-    await bench.refresh();
+    await workbench.refresh();
     drawState();
-    if (bench.item && !panels.querySelector("fieldset")) panels.refresh();
+    if (workbench.item && !panels.querySelector("fieldset")) panels.refresh();
   };
 });
 
 function stateOf(name) {
-  return standing(around.states.get(name));
+  return standing(surroundings.states.get(name));
 }
 
 function holdUpOf(name) {
-  const text = holdUp(around.states.get(name));
+  const text = holdUp(surroundings.states.get(name));
   return text && h("small", sentence(text));
 }
 
 function drawState() {
-  return showHoldUp(state, around.states.get(bench.item?.name));
+  return showHoldUp(state, surroundings.states.get(workbench.item?.name));
 }
 
 /** Says why saving the task in hand would set it off; or nothing if it would not. */
 function reasonToRun() {
-  const { draft, item } = bench;
-  if (item && around.states.get(item.name)?.outcome === "failed") return "its last run failed";
+  const { draft, item } = workbench;
+  if (item && surroundings.states.get(item.name)?.outcome === "failed") return "its last run failed";
   if (draft.type === "pre-processing") return null;
   const [wanted, known] = [draft, item?.values].map((values) => (values ? dependenciesOf(values) : []));
   const needsAll = listOf(draft.dependencies).length > 0 && draft.waitFor !== "any";
-  const fresh = wanted.filter((name) => around.completed.has(name) && !(known.includes(name) && hasRun(item)));
+  const fresh = wanted.filter((name) => surroundings.completed.has(name) && !(known.includes(name) && hasRun(item)));
   const isDue = needsAll ? fresh.length === wanted.length : fresh.length > 0;
   const names = fresh.length > 3 ? `${fresh.slice(0, 3).join(", ")} and others` : fresh.join(", ");
   return isDue && `it follows ${names}, which ${fresh.length > 1 ? "have" : "has"} completed already`;
 }
 
-const hasRun = ({ name }) => Boolean(around.states.get(name)?.lastRun);
+const hasRun = ({ name }) => Boolean(surroundings.states.get(name)?.lastRun);
 
 function mayRunOnSave() {
   const reason = reasonToRun();
@@ -104,18 +104,18 @@ function mayRunOnSave() {
 
 /** Returns what Run now does once the task is saved. A save that sets it off has asked for that run already. */
 function runOnce() {
-  const runsOnSave = bench.isDirty && reasonToRun();
+  const runsOnSave = workbench.isDirty && reasonToRun();
   return ({ name }) => runsOnSave || rerun(name);
 }
 
 /** Returns what a task follows when it names no dependency; or nothing if it then follows nothing. */
 function implied(values) {
   if (listOf(values.dependencies).length || values.schedule || values.type === "pre-processing") return null;
-  return values.type === "datamart" && around.declared.some(({ kind }) => kind === "mart") ? "mart" : "source";
+  return values.type === "datamart" && surroundings.declared.some(({ kind }) => kind === "mart") ? "mart" : "source";
 }
 
 function dependenciesOf(values) {
-  const all = around.declared.filter(({ kind }) => kind === implied(values)).map(({ name }) => name);
+  const all = surroundings.declared.filter(({ kind }) => kind === implied(values)).map(({ name }) => name);
   return [...listOf(values.dependencies), ...all];
 }
 
@@ -132,23 +132,26 @@ function overview() {
       [
         [
           "Task",
-          (item) => [button(item.name, () => bench.open(item), { kind: "link" }), h("small", item.values.description)],
+          (item) => [
+            button(item.name, () => workbench.open(item), { kind: "link" }),
+            h("small", item.values.description),
+          ],
         ],
         ["Type", ({ values }) => values.type ?? "post-processing"],
         ["Runner", ({ values }) => values.runner ?? "sql"],
         ["State", ({ name }) => [badge(stateOf(name)), holdUpOf(name)]],
-        ["Last run", ({ name }) => ago(around.states.get(name)?.lastRun)],
-        ["Next scheduled", ({ name }) => time(around.states.get(name)?.nextRun)],
+        ["Last run", ({ name }) => ago(surroundings.states.get(name)?.lastRun)],
+        ["Next scheduled", ({ name }) => time(surroundings.states.get(name)?.nextRun)],
       ],
-      bench.items,
+      workbench.items,
       tableView,
     ),
   ];
 }
 
-/** Of all tasks, or around the one in hand as it is being edited. */
+/** Returns the graph of all tasks, or the one around the one in hand as it is being edited. */
 function dependencyGraph(draft) {
-  const others = around.declared.filter((each) => !draft || each.name !== bench.item?.name);
+  const others = surroundings.declared.filter((item) => !draft || item.name !== workbench.item?.name);
   const declared = [...others, ...(draft ? [{ name: draft.name || "New task", kind: "task", values: draft }] : [])];
   const edges = declared.flatMap(({ name, kind, values }) => {
     const named = [
@@ -164,7 +167,7 @@ function dependencyGraph(draft) {
       ...(isBeforeAll ? [{ from: name, to: EVERY_SOURCE, class: "dashed" }] : []),
     ];
   });
-  const starts = draft ? declared.slice(-1) : declared.filter((each) => each.kind === "task");
+  const starts = draft ? declared.slice(-1) : declared.filter((item) => item.kind === "task");
   const shown = new Set(starts.flatMap(({ name }) => [...connected(edges, name, draft ? Infinity : 1)]));
   const tiles = [...declared, { name: EVERY_SOURCE, kind: "source" }, { name: EVERY_MART, kind: "mart" }]
     .filter(({ name }) => shown.has(name))
@@ -182,13 +185,13 @@ function dependencyGraph(draft) {
 }
 
 function settings() {
-  const { draft, item } = bench;
+  const { draft, item } = workbench;
   const [type, runner, protection] = [draft.type ?? "post-processing", draft.runner ?? "sql", item?.protection];
-  const sources = around.declared.filter((each) => each.kind === "source").map((each) => each.name);
+  const sources = surroundings.declared.filter((item) => item.kind === "source").map((item) => item.name);
   const redraw = () => {
     const wanted = [draft.type === "pre-processing" && "before", draft.runner === "webhook" && "headers"];
     keepOnly(draft, ["before", "headers"], wanted);
-    bench.draw();
+    workbench.draw();
   };
   const command = draft.runFile
     ? field("Run file", text(draft, "runFile", { class: "mono" }), { size: "whole" })
@@ -253,7 +256,7 @@ function settings() {
             size: "whole",
             hint: "The sources whose loads wait for it. With none, all do.",
           }),
-        timingFields(draft, around.declared),
+        timingFields(draft, surroundings.declared),
         field("Retries", text(draft, "retries", { type: "number", min: 0, max: 10, placeholder: "0" })),
         field("Retry delay", text(draft, "retryDelay", { placeholder: "5s" })),
       ),
@@ -275,7 +278,7 @@ function headers(draft) {
   return h("textarea", { rows: 3, spellcheck: "false", value, oninput });
 }
 
-/** A failure's own words, such as a webhook's answer, are in the output. */
+/** Returns a run's error and output. A failure's own words, such as a webhook's answer, are in the output. */
 function output(run) {
   const error = run.error?.replace(/; its \w+ is in dwa\.task_runs$/, "");
   return [error && h("p.toned.bad", sentence(error)), run.output && h("p.mono.output", run.output)];
@@ -286,7 +289,7 @@ async function runs() {
   if (session.problems.length) return stopped();
   return h(
     "div.card",
-    !bench.item
+    !workbench.item
       ? nothing
       : await pagedTable(
           [
@@ -296,7 +299,7 @@ async function runs() {
             ["Took", (run) => duration(run.seconds), "number"],
             ["Output", output],
           ],
-          (page) => get("/task-runs", { name: bench.item.name, ...page }),
+          (page) => get("/task-runs", { name: workbench.item.name, ...page }),
           {},
           nothing,
         ),

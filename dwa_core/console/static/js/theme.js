@@ -1,4 +1,4 @@
-// Not a module, so that it runs before the first paint and the wrong theme never shows.
+// Applies the theme. This is not a module, so that it runs before the first paint and the wrong theme never shows.
 document.documentElement.dataset.theme = localStorage.getItem("dwa-theme") ?? "";
 
 addEventListener("DOMContentLoaded", () => {

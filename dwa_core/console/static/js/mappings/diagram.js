@@ -1,4 +1,4 @@
-// The mapper's diagram: fields on the left, attributes on the right, and wires that are dragged between them.
+// Draws the mapper's diagram: fields on the left, attributes on the right, and wires that are dragged between them.
 
 import { pressable, svg } from "../shared/dom.js";
 import { curve, glyph, label, textWidth } from "../shared/drawing.js";
@@ -13,14 +13,12 @@ const SCROLL_EDGE = 36;
 
 export function diagramView(mapper) {
   const { levels, targets, leftOut } = mapper.visible();
-  /** By element: its `point`, and its `field` or `attribute`. */
+  /** This gives, by element, its `point`, and its `field` or `attribute`. */
   const pins = new Map();
-  const pin = (side, y, name, note, own, kind, mark) => {
-    const isField = "field" in own;
-    const press = () => (isField ? mapper.pick(own.field) : mapper.connect(own.attribute));
-    const title = isField
-      ? `Field ${own.field}`
-      : `Attribute ${titleOf(own.attribute)}`;
+  const pin = (side, y, name, note, end, kind, mark) => {
+    const isField = "field" in end;
+    const press = () => (isField ? mapper.pick(end.field) : mapper.connect(end.attribute));
+    const title = isField ? `Field ${end.field}` : `Attribute ${titleOf(end.attribute)}`;
     const element = svg(
       "g.pin",
       { class: kind, transform: `translate(${side.x} ${y})`, ...pressable(title, press) },
@@ -30,7 +28,7 @@ export function diagramView(mapper) {
       label(".note.end", side.width - 14, 18, note, Math.max(side.width * 0.36, side.width - 64 - textWidth(name))),
       svg("circle", { cx: side.port, cy: ROW / 2, r: 4.5 }),
     );
-    pins.set(element, { ...own, point: [side.x + side.port, y + ROW / 2] });
+    pins.set(element, { ...end, point: [side.x + side.port, y + ROW / 2] });
     return element;
   };
 
@@ -38,15 +36,15 @@ export function diagramView(mapper) {
   const place = (height) => (y += height) - height;
   const sourceCards = levels.map(([path, fields]) => {
     const top = place(HEAD);
-    const rows = fields.map((each) =>
+    const rows = fields.map((field) =>
       pin(
         SOURCE,
         place(ROW),
-        each.name,
-        each.dataType,
-        { field: each.key },
-        [each.isMapped && "mapped", each.key === mapper.picked && "picked"],
-        each.isSensitive && glyph("lock", 13, 7, 13),
+        field.name,
+        field.dataType,
+        { field: field.key },
+        [field.isMapped && "mapped", field.key === mapper.picked && "picked"],
+        field.isSensitive && glyph("lock", 13, 7, 13),
       ),
     );
     const frame = box(
@@ -64,15 +62,15 @@ export function diagramView(mapper) {
   y = MARGIN;
   const targetCards = targets.map((target) => {
     const top = place(HEAD);
-    const rows = (target.isOpen ? target.attributes : []).map((each) =>
+    const rows = (target.isOpen ? target.attributes : []).map((attribute) =>
       pin(
         TARGET,
         place(ROW),
-        each.attribute,
-        mapper.noteOn(each),
-        { attribute: each },
-        each.link && "mapped",
-        each.isKey && glyph("key", 13, 7, 13, "warn"),
+        attribute.attribute,
+        mapper.noteOn(attribute),
+        { attribute: attribute },
+        attribute.link && "mapped",
+        attribute.isKey && glyph("key", 13, 7, 13, "warn"),
       ),
     );
     place(rows.length && 6);
@@ -115,7 +113,7 @@ function box({ x, width }, y, height, iconName, title, note, tone) {
 }
 
 function wires(mapper, pins) {
-  const fields = new Map([...pins].filter(([, each]) => "field" in each).map((entry) => [entry[1].field, entry]));
+  const fields = new Map([...pins].filter(([, pin]) => "field" in pin).map((entry) => [entry[1].field, entry]));
   return [...pins].flatMap(([element, { attribute, point }]) => {
     const link = attribute?.link ?? (mapper.view.onlyMapped ? null : attribute?.suggestion);
     const [fieldElement, start] = fields.get(link?.field) ?? [];
@@ -140,8 +138,8 @@ function wires(mapper, pins) {
       ["pointerenter", true],
       ["pointerleave", false],
     ]) {
-      all.forEach((each) =>
-        each.addEventListener(name, () => all.forEach((part) => part.classList.toggle("lit", isLit))),
+      all.forEach((hovered) =>
+        hovered.addEventListener(name, () => all.forEach((part) => part.classList.toggle("lit", isLit))),
       );
     }
     element.addEventListener("keydown", ({ key }) => ["Delete", "Backspace"].includes(key) && attribute.link && act());
@@ -149,7 +147,7 @@ function wires(mapper, pins) {
   });
 }
 
-/** A wire can be drawn from either side. One that is pulled off its attribute and dropped on nothing is removed. */
+/** Lets a wire be drawn from either side. One that is pulled off its attribute and dropped on nothing is removed. */
 function allowDragging(canvas, mapper, pins) {
   const line = svg("path.line");
   const loose = svg("g.wire.loose", line);
@@ -162,7 +160,7 @@ function allowDragging(canvas, mapper, pins) {
     const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(canvas.getScreenCTM().inverse());
     const over = pinAt(event);
     line.setAttribute("d", curve([start.point, [x, y]]));
-    pins.forEach((each, element) => element.classList.toggle("picked", each === start || each === over));
+    pins.forEach((pin, element) => element.classList.toggle("picked", pin === start || pin === over));
   };
   const drop = (start, event) => {
     if (!loose.isConnected) return;

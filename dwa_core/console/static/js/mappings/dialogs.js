@@ -1,4 +1,4 @@
-// The mapper's dialogs: a key that is missing, and suggestions.
+// Opens the mapper's dialogs, for a key that is missing and for suggestions.
 
 import { dialog } from "../shared/dialogs.js";
 import { address, h } from "../shared/dom.js";
@@ -15,7 +15,7 @@ export function askForKeys(draft) {
   const [{ object }] = missing;
   const link = () => draft.link(missing).then(() => close());
   const mapAndSave = button("Map and save", link, { kind: "primary saves" });
-  const check = () => (mapAndSave.disabled = missing.some((each) => !each.field));
+  const check = () => (mapAndSave.disabled = missing.some((key) => !key.field));
   const picker = (key) =>
     field(
       `Source field for ${titleOf(key)}`,
@@ -46,17 +46,17 @@ export function askForKeys(draft) {
 export async function offerSuggestions(draft, link) {
   const { suggestions } = draft.mapper;
   const chosen = new Set(suggestions);
-  const box = (each) =>
+  const box = (suggestion) =>
     h("input", {
       type: "checkbox",
       checked: true,
-      "aria-label": `Map ${targetOf(each)}`,
-      onchange: ({ target }) => chosen[target.checked ? "add" : "delete"](each),
+      "aria-label": `Map ${targetOf(suggestion)}`,
+      onchange: ({ target }) => chosen[target.checked ? "add" : "delete"](suggestion),
     });
   const list = table(
     [
       ["", box, "tight"],
-      ["Field", (each) => h("code", each.field)],
+      ["Field", (suggestion) => h("code", suggestion.field)],
       ["Attribute", targetOf],
     ],
     suggestions,

@@ -1,4 +1,4 @@
-// A mapping group in hand. Each change is saved at once if the project stays valid, and is kept as a draft if not:
+// Holds a group while it is edited. A change is saved at once if the project stays valid, and is otherwise a draft:
 // a half-made group in the files would stop every load.
 
 import { ApiError, post } from "../shared/api.js";
@@ -13,21 +13,23 @@ import { idOf, link, replaceMapping, targetOf, unlink } from "./edits.js";
 const STORAGE = "dwa-drafts";
 const MOST_MESSAGES = 3;
 
-/** Those of this browser tab, each with the saved `item` that it started from, if any, and its `values`. */
+/** Returns this browser tab's drafts, each with the saved `item` that it started from, if any, and its `values`. */
 export const storedDrafts = () => JSON.parse(sessionStorage.getItem(STORAGE) ?? "[]");
 
-/** In a project that is already stopped, mending one problem may well uncover the next. */
+/**
+ * Returns the options of a save. In a project that is already stopped, mending one problem may well uncover the next.
+ */
 const tentatively = (item) => ({ tentative: true, force: session.problems.some(({ file }) => file === item?.file) });
 
-/** Its `values` are replaced and never edited, and only by values that `mapper` describes, so all that is in it shows. */
+/** A group that is being edited. Its `values` are only ever replaced, by values that `mapper` describes. */
 export class GroupDraft extends Draft {
-  /** What the server makes of the values: fields, links, orphans, missing keys and suggestions. */
+  /** This is what the server makes of the values: fields, links, orphans, missing keys and suggestions. */
   mapper = null;
-  /** The objects to suggest mappings for, besides those that it maps. */
+  /** Mappings are suggested for these objects, besides those that it maps. */
   objects = [];
-  /** It has the `error` of a save that failed. */
+  /** The status also has the `error` of a save that failed. */
   status = { tone: "neutral", text: "" };
-  /** The values before and after the latest change, while that can be undone. */
+  /** These are the values before and after the latest change, while that can be undone. */
   lastChange = null;
   #changes = Promise.resolve();
   #saves = Promise.resolve();
@@ -43,8 +45,8 @@ export class GroupDraft extends Draft {
 
   link(links) {
     return this.change((values) => {
-      const fieldOf = (end) => this.mapper.links.find((each) => idOf(each) === idOf(end))?.field;
-      const messages = links.map((each) => link(values, each, fieldOf(each)));
+      const fieldOf = (end) => this.mapper.links.find((known) => idOf(known) === idOf(end))?.field;
+      const messages = links.map((added) => link(values, added, fieldOf(added)));
       return links.length === 1 ? messages[0] : `Mapped ${links.length} attributes.`;
     });
   }
@@ -53,11 +55,11 @@ export class GroupDraft extends Draft {
     return this.change((values) => unlink(values, end, this.mapper.links));
   }
 
-  /** By its position in the group; null stands for autoMap. */
+  /** Removes a mapping by its position in the group, where null stands for autoMap. */
   removeOrphan(position, label) {
     const orphan = asRead(this.values.mappings?.[position]);
     return this.change((values) => {
-      const same = values.mappings?.find((each) => asRead(each) === orphan);
+      const same = values.mappings?.find((mapping) => asRead(mapping) === orphan);
       if (position === null) delete values.autoMap;
       else replaceMapping(values, same);
       return `Removed ${label}.`;
@@ -81,8 +83,8 @@ export class GroupDraft extends Draft {
   }
 
   /**
-   * `edit` is given a copy of the values, and returns what it has done. This resolves once the change shows, and its
-   * save follows. If the server cannot be asked, nothing changes.
+   * Makes a change. `edit` is given a copy of the values, and returns what it has done. This resolves once the change
+   * shows, and its save follows. If the server cannot be asked, nothing changes.
    */
   change(edit) {
     return this.#inOrder(async () => {
@@ -111,7 +113,7 @@ export class GroupDraft extends Draft {
     this.listener.changed();
   }
 
-  /** Saves follow one after another, each with the newest values. */
+  /** Queues a save. Saves follow one after another, each with the newest values. */
   trySaving() {
     this.#tell("busy", `${this.#told()} Saving…`);
     return (this.#saves = this.#saves.then(() => this.#save()));
@@ -180,7 +182,7 @@ export class GroupDraft extends Draft {
     }
   }
 
-  /** A save takes along each change that is not saved yet, so it names them too. */
+  /** Returns the messages of all unsaved changes, as a save takes them all along. */
   #told() {
     const earlier = this.#unsavedMessages.length - MOST_MESSAGES;
     const more = earlier > 0 ? [`Made ${earlier} earlier change${earlier > 1 ? "s" : ""}.`] : [];
@@ -223,7 +225,7 @@ export class GroupForm extends Draft {
     else this.follow();
   }
 
-  /** Rejects with the problems, unless the group is a draft anyway. `redraw` is called as soon as `values` is new. */
+  /** Saves the form, or rejects with its problems unless the group is a draft anyway. New `values` call `redraw`. */
   async submit(message, redraw) {
     const { group } = this;
     await group.settled();

@@ -1,4 +1,4 @@
-// What each act in the mapper does to a group's values. An end is an `object`, an `attribute` and perhaps a `via`.
+// Applies the mapper's actions to a group's values. An end is an `object`, an `attribute` and perhaps a `via`.
 
 import { assign, entriesOf } from "../shared/forms.js";
 
@@ -8,7 +8,7 @@ export const idOf = (end) => JSON.stringify([end.object, end.attribute, end.via 
 
 export function mappingOf(values, end) {
   return entriesOf(values.mappings).find(
-    (each) => each.to === targetOf(end) && (each.via ?? null) === (end.via ?? null),
+    (mapping) => mapping.to === targetOf(end) && (mapping.via ?? null) === (end.via ?? null),
   );
 }
 
@@ -20,7 +20,7 @@ export function plainMapping(end, field) {
 export function replaceMapping(values, old, ...others) {
   const mappings = [...entriesOf(values.mappings)];
   // A file's numbers are read as text, and would be written back in quotes.
-  for (const each of others) if (/^-?\d+$/.test(each.sortOrder)) each.sortOrder = Number(each.sortOrder);
+  for (const added of others) if (/^-?\d+$/.test(added.sortOrder)) added.sortOrder = Number(added.sortOrder);
   mappings.splice(mappings.includes(old) ? mappings.indexOf(old) : mappings.length, 1, ...others);
   assign(values, "mappings", mappings);
 }
@@ -43,9 +43,11 @@ export function link(values, { field, ...end }, formerField) {
   const old = mappingOf(values, end);
   if (old && formerField === field) return `${field} is mapped to ${targetOf(end)} already.`;
   const rule = ruleOf(old);
-  const own = entriesOf(values.mappings).find((each) => !each.to && each.from === field && !each.optionalCalculation);
-  if (own && old) replaceMapping(values, own);
-  replaceMapping(values, old ?? own, { ...plainMapping(end, field), ...own }, ...(rule ? [rule] : []));
+  const ruleOnField = entriesOf(values.mappings).find(
+    (mapping) => !mapping.to && mapping.from === field && !mapping.optionalCalculation,
+  );
+  if (ruleOnField && old) replaceMapping(values, ruleOnField);
+  replaceMapping(values, old ?? ruleOnField, { ...plainMapping(end, field), ...ruleOnField }, ...(rule ? [rule] : []));
   const dropped = old?.optionalCalculation ? `, without the calculation of ${old.from}` : "";
   return `Mapped ${field} to ${targetOf(end)}${dropped}.${whatStays(rule)}`;
 }
@@ -54,8 +56,8 @@ export function link(values, { field, ...end }, formerField) {
 export function unlink(values, end, links) {
   // autoMap would make the link again, so what it makes is written out instead.
   if (values.autoMap === end.object && !end.via) {
-    for (const each of links.filter(({ position }) => position === null))
-      replaceMapping(values, null, plainMapping(each, each.field));
+    for (const automatic of links.filter(({ position }) => position === null))
+      replaceMapping(values, null, plainMapping(automatic, automatic.field));
     delete values.autoMap;
   }
   const old = mappingOf(values, end);

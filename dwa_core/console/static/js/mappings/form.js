@@ -1,4 +1,4 @@
-// The frame of the tabs that are typed into: its bar stays in sight, with the buttons and with any refusal.
+// Frames the tabs that are typed into. Its bar stays in sight, with the buttons and with any refusal.
 
 import { h } from "../shared/dom.js";
 import { onEdit } from "../shared/forms.js";
@@ -32,7 +32,7 @@ export class FormFrame {
     this.saveBar = saveBar("changes", { isDirty: () => form.isDirty, discard, save });
   }
 
-  /** `content` is given the values to write into. */
+  /** Draws a tab. `content` is given the values to write into. */
   draw(title, hint, content) {
     this.form.follow();
     const onkeydown = (event) => {

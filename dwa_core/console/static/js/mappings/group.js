@@ -1,4 +1,4 @@
-// The dialogs for a group's own settings: which rows it loads, and how it dates, orders and replaces them.
+// Opens the dialogs for a group's own settings: which rows it loads, and how it dates, orders and replaces them.
 
 import { confirm, dialog } from "../shared/dialogs.js";
 import { fill, h } from "../shared/dom.js";
@@ -25,7 +25,7 @@ export function newGroup(source, taken) {
   return dialog("New mapping group", content, { actions, isDirty: () => values.name || values.description }).closed;
 }
 
-/** It stays open until its changes are saved. Resolves to "deleted" if the group has been. */
+/** Opens a group's dialog, which stays until it is saved. Resolves to "deleted" if the group was deleted. */
 export async function editGroup(group, taken) {
   await group.settled();
   const [form, refusal, body] = [new GroupForm(group), h("div", { hidden: true }), h("div.stack")];
@@ -75,12 +75,12 @@ function nameFields(values, nameSize, descriptionSize) {
 
 function sections(values, mapper, redraw) {
   const { fields = [], links = [] } = mapper ?? {};
-  const keys = fields.filter((each) => !each.isProvided).map((each) => each.key);
-  const times = fields.filter((each) => keys.includes(each.key) && /^(date|timestamp)/i.test(each.dataType));
+  const keys = fields.filter((shown) => !shown.isProvided).map((shown) => shown.key);
+  const times = fields.filter((shown) => keys.includes(shown.key) && /^(date|timestamp)/i.test(shown.dataType));
   const code = (label, key, placeholder, hint, { size, ...more } = {}) =>
     field(label, text(values, key, { class: "mono", placeholder, ...more }), { hint, size });
   const time = (label, key, placeholder, hint) =>
-    code(label, key, placeholder, hint, { choices: times.map((each) => each.key) });
+    code(label, key, placeholder, hint, { choices: times.map((shown) => shown.key) });
   const section = (title, ...content) => h("section.fields", h("h3.field.whole.muted", title), content);
   const hasSpan = values.loadingPattern === "dayspan" || values.spanAttribute || values.spanDays;
   const holdKeys = (holds) => (holds ? delete values.holdsKeys : (values.holdsKeys = false));

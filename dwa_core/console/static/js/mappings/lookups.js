@@ -1,8 +1,8 @@
-// A group's lookups: other sources whose fields it can map.
+// Edits a group's lookups: other sources whose fields it can map.
 
 import { edited, fill, h, icon } from "../shared/dom.js";
-import { assign, choice, entriesOf, field, text } from "../shared/forms.js";
-import { button, card, empty } from "../shared/widgets.js";
+import { assign, choice, entriesOf, field, keyOf, text } from "../shared/forms.js";
+import { button, card, emptyCard, removeButton } from "../shared/widgets.js";
 
 const JOINS = [
   ["left", "Is loaded all the same"],
@@ -38,11 +38,11 @@ export function lookupsTab(frame, sources) {
       return fill(
         body,
         lookups.map((lookup, index) => {
-          const earlier = lookups.slice(0, index).flatMap((each) => fieldsOf(sources, each.source, nameOf(each)));
-          const remove = () => change(lookups.filter((each) => each !== lookup));
+          const earlier = lookups.slice(0, index).flatMap((other) => fieldsOf(sources, other.source, nameOf(other)));
+          const remove = () => change(lookups.filter((other) => other !== lookup));
           return lookupCard(lookup, sources, [...fieldsOf(sources, values.source), ...earlier], remove, draw);
         }),
-        lookups.length ? h("div", adder) : h("div.card", empty("search", "It looks nothing up", text, adder)),
+        lookups.length ? h("div", adder) : emptyCard("search", "It looks nothing up", text, adder),
       );
     };
     return draw();
@@ -52,15 +52,15 @@ export function lookupsTab(frame, sources) {
 const nameOf = (lookup) => lookup.name || lookup.source;
 
 function fieldsOf(sources, name, prefix) {
-  const fields = entriesOf(sources.find((each) => each.name === name)?.values.fields);
-  return fields.map(({ path, fieldKey }) => [prefix, path, fieldKey].filter(Boolean).join(".").replaceAll("[]", ""));
+  const fields = entriesOf(sources.find((source) => source.name === name)?.values.fields);
+  return fields.map((entry) => [prefix, keyOf(entry)].filter(Boolean).join("."));
 }
 
 function lookupCard(lookup, sources, ownFields, remove, redraw) {
   const title = nameOf(lookup) || "the new lookup";
   return card(
     nameOf(lookup) || "New lookup",
-    button(`Remove ${title}`, remove, { icon: "trash", kind: "quiet square edits" }),
+    removeButton(`Remove ${title}`, remove),
     h(
       "div.padded.fields",
       field(
@@ -78,15 +78,15 @@ function lookupCard(lookup, sources, ownFields, remove, redraw) {
   );
 }
 
-/** The file has them as a map, in which a pair that is being typed could take another's place. */
+/** Edits a lookup's conditions as a list. In the file's map, a half-typed pair could take another's place. */
 function conditions(lookup, ownFields, theirFields) {
-  const pairs = Object.entries(lookup.on ?? {}).map(([own, theirs]) => ({ own, theirs }));
+  const pairs = Object.entries(lookup.on ?? {}).map(([ours, theirs]) => ({ ours, theirs }));
   const element = h("footer.stack");
   const store = () => {
-    const written = pairs.filter(({ own, theirs }) => own || theirs);
-    lookup.on = Object.fromEntries(written.map(({ own = "", theirs = "" }) => [own, theirs]));
+    const written = pairs.filter(({ ours, theirs }) => ours || theirs);
+    lookup.on = Object.fromEntries(written.map(({ ours = "", theirs = "" }) => [ours, theirs]));
     element.querySelectorAll(".row > :first-child input").forEach((input, index) => {
-      const isRepeated = input.value && pairs.slice(0, index).some(({ own }) => own?.trim() === input.value.trim());
+      const isRepeated = input.value && pairs.slice(0, index).some(({ ours }) => ours?.trim() === input.value.trim());
       input.setCustomValidity(isRepeated ? "A field can be in only one condition." : "");
     });
   };
@@ -106,13 +106,12 @@ function conditions(lookup, ownFields, theirFields) {
       pairs.map((pair, index) =>
         h(
           "div.row",
-          input(pair, "own", "This group's field", ownFields),
+          input(pair, "ours", "This group's field", ownFields),
           icon("both"),
           input(pair, "theirs", "The other's field", theirFields),
-          button(
+          removeButton(
             "Remove the condition",
             change(() => pairs.splice(index, 1)),
-            { icon: "trash", kind: "quiet square edits" },
           ),
         ),
       ),

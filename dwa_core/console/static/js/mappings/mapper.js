@@ -1,4 +1,4 @@
-// The object mapper: its toolbar and status line, and what both of its views show.
+// Draws the object mapper's toolbar and status line, and works out what both of its views show.
 
 import { dialog } from "../shared/dialogs.js";
 import { fill, h, parameter, remember } from "../shared/dom.js";
@@ -29,9 +29,9 @@ export class Mapper {
     onlyMapped: false,
     hasLines: true,
   };
-  /** The field that waits for its attribute. */
+  /** This is the field that waits for its attribute. */
   picked = null;
-  /** By title: the objects that the user has opened or closed. */
+  /** This says, by title, which objects the user has opened or closed. */
   folds = new Map();
   statusLine = h("div.status-line.row", { role: "status" });
   toolbar = h("div.toolbar.row");
@@ -60,7 +60,7 @@ export class Mapper {
       set("mode")(mode);
       this.drawToolbar();
     };
-    const areas = [...new Set(this.objects.flatMap((each) => each.subjectArea ?? []))].sort();
+    const areas = [...new Set(this.objects.flatMap((object) => object.subjectArea ?? []))].sort();
     const exportImage = () => saveImage(this.body.querySelector("svg > g"), this.draft.values.name);
     fill(
       this.toolbar,
@@ -143,7 +143,7 @@ export class Mapper {
     );
   }
 
-  /** Someone who is mapping the parts of a key needs no reminder of the rest. */
+  /** Adds mappings, and asks for a missing key unless the user is mapping its parts already. */
   async link(links, isKey = false) {
     await this.draft.link(links);
     if (!isKey && this.draft.mapper.missingKeys.length) askForKeys(this.draft);
@@ -158,21 +158,21 @@ export class Mapper {
     this.drawView();
   }
 
-  /** Each object once, and once more for each role that a named relation gives it, with its attributes. */
+  /** Lists each object once, and once more for each role that a named relation gives it, with its attributes. */
   instances() {
     const { links, suggestions } = this.draft.mapper;
-    const [linked, suggested] = [links, suggestions].map((all) => new Map(all.map((each) => [idOf(each), each])));
-    const inHand = new Set([...this.draft.objects, ...links.map((each) => each.object)]);
+    const [linked, suggested] = [links, suggestions].map((all) => new Map(all.map((link) => [idOf(link), link])));
+    const inHand = new Set([...this.draft.objects, ...links.map((link) => link.object)]);
     const roles = this.objects.flatMap(({ name, relations }) =>
       entriesOf(relations).flatMap((relation) => {
         const [child, object] = relation.relationRole === "parent" ? [relation.to, name] : [name, relation.to];
         return relation.name && inHand.has(child) ? [{ object, via: relation.name }] : [];
       }),
     );
-    const vias = Map.groupBy([...roles, ...links.filter((each) => each.via)], (each) => each.object);
+    const vias = Map.groupBy([...roles, ...links.filter((link) => link.via)], (link) => link.object);
     return this.objects
       .flatMap((model) =>
-        [null, ...new Set(vias.get(model.name)?.map((each) => each.via))].map((via) => {
+        [null, ...new Set(vias.get(model.name)?.map((link) => link.via))].map((via) => {
           const attributes = entriesOf(model.attributes).map(({ name, dataType = "Varchar", businessKey }) => {
             const end = { object: model.name, attribute: name, via };
             return {
@@ -184,10 +184,10 @@ export class Mapper {
               suggestion: suggested.get(idOf(end)),
             };
           });
-          const mapped = attributes.filter((each) => each.link).length;
+          const mapped = attributes.filter((link) => link.link).length;
           const isChosen = !via && this.draft.objects.includes(model.name);
           const rank = isChosen ? 0 : mapped ? 1 : via ? 2 : 3;
-          const first = mapped && links.findIndex((each) => each.object === model.name);
+          const first = mapped && links.findIndex((link) => link.object === model.name);
           return {
             title: via ? `${model.name} as ${via}` : model.name,
             area: model.subjectArea,
@@ -202,36 +202,36 @@ export class Mapper {
       .sort((a, b) => a.rank - b.rank || a.first - b.first);
   }
 
-  /** What passes the toolbar's filters. A match keeps the other end of its mappings in sight. */
+  /** Returns what passes the toolbar's filters. A match keeps the other end of its mappings in sight. */
   visible() {
     const [{ query, area, onlyMapped }, { fields, links }] = [this.view, this.draft.mapper];
     const found = this.instances()
-      .filter((each) => !area || each.area === area)
-      .map((each) => ({
-        ...each,
-        isOpen: this.folds.get(each.title) ?? (each.rank < 2 || Boolean(query)),
-        attributes: each.attributes.filter(
-          ({ attribute, link }) => (link || !onlyMapped) && matches(query, each.title, attribute, link?.field),
+      .filter((target) => !area || target.area === area)
+      .map((target) => ({
+        ...target,
+        isOpen: this.folds.get(target.title) ?? (target.rank < 2 || Boolean(query)),
+        attributes: target.attributes.filter(
+          ({ attribute, link }) => (link || !onlyMapped) && matches(query, target.title, attribute, link?.field),
         ),
       }))
-      .filter((each) => each.attributes.length);
-    const targets = found.filter((each, index) => each.rank < 3 || index < MOST_OTHER_OBJECTS);
-    const wired = new Set(targets.flatMap((each) => each.attributes.map(({ link }) => link?.field)));
-    const mapped = new Set(links.map((each) => each.field));
+      .filter((target) => target.attributes.length);
+    const targets = found.filter((target, index) => target.rank < 3 || index < MOST_OTHER_OBJECTS);
+    const wired = new Set(targets.flatMap((target) => target.attributes.map(({ link }) => link?.field)));
+    const mapped = new Set(links.map((link) => link.field));
     const matching = fields.filter(({ key }) => wired.has(key) || matches(query, key));
     // A search for an attribute alone still leaves fields to map to it.
     const shown = (matching.length ? matching : fields).filter(({ key }) => !onlyMapped || mapped.has(key));
     const byPath = [
       ...Map.groupBy(
-        shown.map((each) => ({ ...each, isMapped: mapped.has(each.key) })),
-        (each) => (each.isProvided ? PROVIDED : each.path),
+        shown.map((field) => ({ ...field, isMapped: mapped.has(field.key) })),
+        (field) => (field.isProvided ? PROVIDED : field.path),
       ),
     ];
     const levels = byPath.sort(([a], [b]) => (a === PROVIDED) - (b === PROVIDED) || a.localeCompare(b));
     return { levels, targets, leftOut: found.length - targets.length };
   }
 
-  /** What a mapping does besides copying, in a word or two. */
+  /** Says what a mapping does besides copying, in a word or two. */
   noteOn(attribute) {
     const mapping = (attribute.link && mappingOf(this.draft.values, attribute)) || {};
     return [

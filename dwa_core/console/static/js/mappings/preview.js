@@ -1,12 +1,12 @@
-// The first rows of the latest delivery, as a group maps them.
+// Shows the first rows of the latest delivery, as a group maps them.
 
 import { get } from "../shared/api.js";
 import { h } from "../shared/dom.js";
 import { badge, cell } from "../shared/format.js";
 import { session, stopped } from "../shared/shell.js";
-import { card, empty, notice, table } from "../shared/widgets.js";
+import { card, emptyCard, notice, table } from "../shared/widgets.js";
 
-/** What becomes of a row, by the load's own word for it. Any other is a rejection. */
+/** This says what becomes of a row, by the load's own word for it. Any other is a rejection. */
 const OUTCOMES = {
   value: "loaded",
   delete: "deletes",
@@ -21,19 +21,17 @@ export async function previewTab(draft) {
   if (session.problems.length) return stopped();
   await draft.settled();
   if (!draft.item)
-    return h(
-      "div.card",
-      empty("table", "The group is not saved yet", "Map a business key and an attribute, and its rows show here."),
+    return emptyCard(
+      "table",
+      "The group is not saved yet",
+      "Map a business key and an attribute, and its rows show here.",
     );
   const { path, tables, held } = await get("/preview", { group: draft.item.name });
   if (!path)
-    return h(
-      "div.card",
-      empty(
-        "file",
-        "No delivery to preview",
-        `Its rows show here once a file of ${draft.values.source} has been accepted.`,
-      ),
+    return emptyCard(
+      "file",
+      "No delivery to preview",
+      `Its rows show here once a file of ${draft.values.source} has been accepted.`,
     );
   const outcome = (word) =>
     held.length && ["value", "delete"].includes(word) ? "held" : (OUTCOMES[word] ?? "rejected");

@@ -1,8 +1,8 @@
-// What each mapping does besides copying: its calculation, filter, sort order, and when it changes nothing.
+// Edits what each mapping does besides copying: its calculation, filter, sort order, and when it changes nothing.
 
 import { edited, fill, h, icon } from "../shared/dom.js";
 import { asRead, assign, entriesOf, isTrue, onEdit, text } from "../shared/forms.js";
-import { button, card, copyButton, empty, select, table } from "../shared/widgets.js";
+import { card, copyButton, emptyCard, removeButton, select, table } from "../shared/widgets.js";
 import { mappingOf, plainMapping, replaceMapping, titleOf } from "./edits.js";
 
 const DIRECTIONS = [
@@ -21,14 +21,15 @@ const COLUMNS = [
 const HINT = "A filter is what follows the field, such as <> 'test', and drops the row for the whole group.";
 
 export function propertiesTab(frame, mapper) {
-  const instances = mapper.instances().filter((each) => each.rank < 2);
+  const instances = mapper.instances().filter((instance) => instance.rank < 2);
   if (!instances.length)
-    return h(
-      "div.card",
-      empty("mappings", "Nothing is mapped yet", "Choose a model above, or connect a field in the object mapper."),
+    return emptyCard(
+      "mappings",
+      "Nothing is mapped yet",
+      "Choose a model above, or connect a field in the object mapper.",
     );
-  const all = instances.flatMap((each) => each.attributes);
-  const title = `${all.filter((each) => each.link).length} of ${all.length} attributes mapped`;
+  const all = instances.flatMap((instance) => instance.attributes);
+  const title = `${all.filter((attribute) => attribute.link).length} of ${all.length} attributes mapped`;
   return frame.draw(title, HINT, (values) => [
     instances.map(({ title: name, attributes, mapped, total }) =>
       card(
@@ -41,7 +42,7 @@ export function propertiesTab(frame, mapper) {
   ]);
 }
 
-/** Each row has its `cells`, and `store`, which follows each edit and says whether the row is not saved. */
+/** Returns a table. Each row has `cells`, and `store`, which follows each edit and says if the row is unsaved. */
 function rowsTable(rows) {
   const columns = COLUMNS.map(([title, kind], index) => [title, ({ cells }) => cells[index], kind]);
   const element = table(columns, rows, ["editable", "even", "properties"]);
@@ -105,7 +106,7 @@ function sql(mapping, key, label, more) {
   return text(mapping, key, { rows: 1, class: "grows", "aria-label": label, ...more });
 }
 
-/** The sign of a sort order is its direction, and the form shows the two apart. A minus that is typed is that sign. */
+/** Returns a sort order's rank and direction as two controls. In the file, the direction is the rank's sign. */
 function sortControls(mapping, name) {
   const written = String(mapping.sortOrder ?? "");
   const form = { order: written.replace(/^-/, "") };
@@ -139,7 +140,7 @@ function rulesCard(values, group) {
       sql(rule, "filter", `Filter of ${name}`),
       null,
       ...sortControls(rule, name),
-      button(`Remove ${name}`, () => change(rule), { icon: "trash", kind: "quiet square edits" }),
+      removeButton(`Remove ${name}`, () => change(rule)),
     ];
     return { cells, store: () => !saved.includes(asRead(rule)) };
   };
@@ -149,7 +150,7 @@ function rulesCard(values, group) {
     change(null, { from });
   });
   function draw() {
-    const rules = entriesOf(values.mappings).filter((each) => !each.to);
+    const rules = entriesOf(values.mappings).filter((mapping) => !mapping.to);
     return fill(body, rules.length > 0 && rowsTable(rules.map(ruleRow)));
   }
   return card("Filters and sorts on fields that are not loaded", h("div.row.edits", adder), draw());

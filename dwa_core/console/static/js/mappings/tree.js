@@ -1,4 +1,4 @@
-// The mapper's tree: the source's structure beside the model, connected by two clicks.
+// Draws the mapper's tree: the source's structure beside the model, connected by two clicks.
 
 import { fill, h, icon, svg } from "../shared/dom.js";
 import { curve } from "../shared/drawing.js";
@@ -23,23 +23,23 @@ export function treeView(mapper) {
     fieldRows.set(key, row);
     return row;
   };
-  const attributeRow = (each) => {
-    const name = titleOf(each);
+  const attributeRow = (attribute) => {
+    const name = titleOf(attribute);
     const content = [
-      h("span.clip", each.attribute),
-      each.isKey && h("span.row.toned.warn", { title: "Business key" }, icon("key")),
-      h("small.grow.clip", each.link?.field && `← ${each.link.field}`),
-      h("small", mapper.noteOn(each)),
+      h("span.clip", attribute.attribute),
+      attribute.isKey && h("span.row.toned.warn", { title: "Business key" }, icon("key")),
+      h("small.grow.clip", attribute.link?.field && `← ${attribute.link.field}`),
+      h("small", mapper.noteOn(attribute)),
     ];
     const row = h(
       "div.leaf",
-      { class: each.link && "mapped" },
-      button(content, () => mapper.connect(each), { "aria-label": `Attribute ${name}` }),
-      each.link
-        ? button(`Unlink ${name}`, () => mapper.disconnect(each), { icon: "unlink", kind: "quiet square edits" })
+      { class: attribute.link && "mapped" },
+      button(content, () => mapper.connect(attribute), { "aria-label": `Attribute ${name}` }),
+      attribute.link
+        ? button(`Unlink ${name}`, () => mapper.disconnect(attribute), { icon: "unlink", kind: "quiet square edits" })
         : h("span.spacer.edits"),
     );
-    if (each.link) linkedRows.set(row, each.link.field);
+    if (attribute.link) linkedRows.set(row, attribute.link.field);
     return row;
   };
   const left = h(
@@ -49,7 +49,7 @@ export function treeView(mapper) {
       const depth = path ? path.split(".").length : 0;
       return [
         path && h("div.branch.mono", { style: { "padding-left": `${depth * 16 + 9}px` } }, path),
-        fields.map((each) => fieldRow(each, depth)),
+        fields.map((field) => fieldRow(field, depth)),
       ];
     }),
   );
@@ -70,7 +70,7 @@ export function treeView(mapper) {
   const element = h("div.trees", left, right, lines);
 
   const drawLines = () => {
-    const [frame, from, to] = [element, left, right].map((each) => each.getBoundingClientRect());
+    const [frame, from, to] = [element, left, right].map((pane) => pane.getBoundingClientRect());
     // A row that is scrolled out of sight is pointed at from the edge of its pane.
     const level = (row) =>
       Math.min(from.bottom, Math.max(from.top, row.getBoundingClientRect().top + row.offsetHeight / 2)) - frame.top;

@@ -1,27 +1,22 @@
-// A mart's columns, and the dimensions of a fact.
+// Edits a mart's columns, and the dimensions of a fact.
 
 import { post } from "../shared/api.js";
-import { fill, h } from "../shared/dom.js";
+import { edited, fill, h } from "../shared/dom.js";
 import { assign, entriesOf, text } from "../shared/forms.js";
 import { session } from "../shared/shell.js";
-import { button, card, select, table } from "../shared/widgets.js";
+import { button, card, removeButton, select, table } from "../shared/widgets.js";
 
-/** A card for one list of a mart. `columns` are as for `table`, and `blank()` gives the entries to add. */
+/** Returns a card for one list of a mart. `columns` are as for `table`, and `blank()` gives the entries to add. */
 function listCard({ draft }, key, { title, noun, columns, blank, none }) {
   const body = h("fieldset", { disabled: !session.mayEdit });
   const change = (entries) => {
     assign(draft, key, entries);
     draw();
-    body.dispatchEvent(new Event("edit", { bubbles: true }));
+    edited(body);
   };
   const remove = (entry) =>
-    button(
-      `Remove ${noun} ${entry.name ?? entry.dimension ?? ""}`.trim(),
-      () => change(draft[key].filter((each) => each !== entry)),
-      {
-        icon: "trash",
-        kind: "quiet square edits",
-      },
+    removeButton(`Remove ${noun} ${entry.name ?? entry.dimension ?? ""}`.trim(), () =>
+      change(draft[key].filter((other) => other !== entry)),
     );
   const add = async () => {
     const added = await blank();
@@ -36,23 +31,23 @@ function listCard({ draft }, key, { title, noun, columns, blank, none }) {
   return card(title, button(`Add ${noun}`, add, { icon: "plus", kind: "small edits" }), body);
 }
 
-export function columnsCard(bench, known) {
-  const { draft } = bench;
+export function columnsCard(workbench, known) {
+  const { draft } = workbench;
   const isCalendar = draft.kind === "date";
   const listed = async () => {
-    const { marts, attributes } = await post("/marts/draft", { values: draft, name: bench.item?.name });
+    const { marts, attributes } = await post("/marts/draft", { values: draft, name: workbench.item?.name });
     const implied =
       "sql" in draft
-        ? (marts[0]?.columns ?? []).filter((each) => each.purpose === "value")
-        : attributes.filter((each) => each.isOwn && !each.isKey);
+        ? (marts[0]?.columns ?? []).filter((column) => column.purpose === "value")
+        : attributes.filter((attribute) => attribute.isOwn && !attribute.isKey);
     return implied.map(({ name }) => ({ name }));
   };
-  const input = (key, label, more) => (each) => text(each, key, { "aria-label": label, ...more });
+  const input = (key, label, more) => (entry) => text(entry, key, { "aria-label": label, ...more });
   const name = (column) => {
     const before = column.name;
     // A column is filled by what it is called, so one with a new name has to say what fills it.
     const onchange = ({ target }) => {
-      const isKnown = (own) => known.attributes.some((each) => each.name === own);
+      const isKnown = (wanted) => known.attributes.some((attribute) => attribute.name === wanted);
       if (column.from || column.calculation || !isKnown(before) || isKnown(column.name)) return;
       column.from = target.closest("tr").querySelector("[aria-label=From]").value = before;
     };
@@ -86,18 +81,18 @@ export function columnsCard(bench, known) {
     );
   // Once one column is listed, the others are no longer implied. They are listed with it, so that none is lost.
   const blank = async () => [...(draft.columns || isCalendar ? [] : await listed()), { name: "" }];
-  return listCard(bench, "columns", { title: "Columns", noun: "column", columns, blank, none });
+  return listCard(workbench, "columns", { title: "Columns", noun: "column", columns, blank, none });
 }
 
-export function dimensionsCard(bench) {
-  const names = bench.items
+export function dimensionsCard(workbench) {
+  const names = workbench.items
     .filter(({ values }) => ["dimension", "date"].includes(values.kind))
-    .map((each) => each.name);
+    .map((item) => item.name);
   const dimension = (use) =>
     select("Dimension", [...new Set([use.dimension, ...names])], use.dimension, (name) => (use.dimension = name));
   const by = (use) => {
     const oninput = ({ target }) => {
-      const parts = target.value.split(",").flatMap((each) => each.trim() || []);
+      const parts = target.value.split(",").flatMap((part) => part.trim() || []);
       assign(use, "by", parts.length === 1 ? parts[0] : parts);
     };
     const value = [use.by ?? []].flat().join(", ");
@@ -118,8 +113,9 @@ export function dimensionsCard(bench) {
       (use) => text(use, "asOf", { "aria-label": "Version as of", list: "mart-times", placeholder: "Now" }),
     ],
   ];
-  const unused = () => names.find((name) => !entriesOf(bench.draft.dimensions).some((each) => each.dimension === name));
-  return listCard(bench, "dimensions", {
+  const unused = () =>
+    names.find((name) => !entriesOf(workbench.draft.dimensions).some((use) => use.dimension === name));
+  return listCard(workbench, "dimensions", {
     title: "Dimensions",
     noun: "dimension",
     columns,

@@ -8,28 +8,28 @@ import { saving } from "../shared/saving.js";
 import { poll } from "../shared/shell.js";
 import { button, later, select, toast } from "../shared/widgets.js";
 
-/** `show` is given the fact's name once it is saved. */
+/** Opens the dialog. `show` is given the fact's name once it is saved. */
 export function showStarDraft(objects, first, show) {
   const [body, refusal] = [h("div.stack"), h("div", { hidden: true })];
   let star;
   const choose = (from) => {
     star = null;
     later(body, async () => {
-      const rays = await get("/marts/rays", { name: from });
+      const options = await get("/marts/dimensions", { name: from });
       if (picker.value !== from) return null;
-      // Several rays may share a dimension that is new.
-      const added = new Map(rays.flatMap(({ dimension }) => (dimension ? [[dimension.name, dimension]] : [])));
-      star = { fact: { name: `Fact${from}`, kind: "fact", from }, rays, added, chosen: new Set(rays) };
+      // Several options may share a dimension that is new.
+      const added = new Map(options.flatMap(({ dimension }) => (dimension ? [[dimension.name, dimension]] : [])));
+      star = { fact: { name: `Fact${from}`, kind: "fact", from }, options, added, chosen: new Set(options) };
       return choices(star);
     });
   };
   const create = async () => {
-    const dimensions = star.rays.filter((each) => star.chosen.has(each)).map((each) => each.use);
-    const added = [...star.added.values()].filter(({ name }) => dimensions.some((each) => each.dimension === name));
+    const dimensions = star.options.filter((option) => star.chosen.has(option)).map((option) => option.use);
+    const added = [...star.added.values()].filter(({ name }) => dimensions.some((use) => use.dimension === name));
     const marts = [...added, { ...star.fact, ...(dimensions.length && { dimensions }) }];
     await post("/project", { items: marts.map((values) => ({ kind: "marts", values })) });
     close();
-    toast(`Saved ${marts.map((each) => each.name).join(", ")}.`);
+    toast(`Saved ${marts.map((mart) => mart.name).join(", ")}.`);
     await poll();
     await show(star.fact.name.trim());
   };
@@ -43,22 +43,22 @@ export function showStarDraft(objects, first, show) {
   choose(picker.value);
 }
 
-function choices({ fact, rays, added, chosen }) {
-  const line = (ray) => {
-    const onchange = ({ target }) => (target.checked ? chosen.add(ray) : chosen.delete(ray));
+function choices({ fact, options, added, chosen }) {
+  const line = (option) => {
+    const onchange = ({ target }) => (target.checked ? chosen.add(option) : chosen.delete(option));
     return h(
       "label.row",
       h("input", { type: "checkbox", checked: true, onchange }),
-      h("span.grow", ray.label),
-      h("span.muted", ray.use.dimension),
-      ray.dimension && h("span.badge.busy", "new"),
+      h("span.grow", option.label),
+      h("span.muted", option.use.dimension),
+      option.dimension && h("span.badge.busy", "new"),
     );
   };
-  const calendar = [...added.values()].find((each) => each.kind === "date");
+  const calendar = [...added.values()].find((mart) => mart.kind === "date");
   return [
     field("Name of the fact", text(fact, "name")),
-    rays.length
-      ? h("div.field", h("strong", "Its dimensions"), h("div.card.list", rays.map(line)))
+    options.length
+      ? h("div.field", h("strong", "Its dimensions"), h("div.card.list", options.map(line)))
       : h(
           "p.muted",
           `${fact.from} has no parent and no date, so its fact has no dimension. Give it a relation in Models.`,

@@ -1,7 +1,7 @@
-// What a mart is and what it is built on, and when it refreshes.
+// Edits what a mart is and what it is built on, and when it refreshes.
 
 import { h } from "../shared/dom.js";
-import { chips, choice, entriesOf, field, isTrue, text } from "../shared/forms.js";
+import { chips, choice, entriesOf, field, isTrue, keepOnly, text } from "../shared/forms.js";
 import { session } from "../shared/shell.js";
 import { select, toggle } from "../shared/widgets.js";
 
@@ -12,7 +12,7 @@ export const KINDS = {
   snapshot: { label: "Snapshot", section: "Facts", hint: "Each live key at the end of each period.", isFact: true },
   date: { label: "Date dimension", section: "Dimensions", hint: "A row for each day." },
 };
-/** By key: the kinds that can have it. */
+/** This gives, by key, the kinds that can have it. */
 const ONLY_OF = {
   from: ["dimension", "fact", "snapshot"],
   sql: ["dimension", "fact"],
@@ -24,37 +24,27 @@ const ONLY_OF = {
   start: ["snapshot", "date"],
   end: ["date"],
 };
-/** By draft: what it had before its kind or basis changed, so that changing back loses nothing. */
-const setAside = new WeakMap();
-
-function keepOnly(draft, isWanted) {
-  const aside = setAside.get(draft) ?? setAside.set(draft, {}).get(draft);
-  for (const key of Object.keys(ONLY_OF)) {
-    const [from, to] = isWanted(key) ? [aside, draft] : [draft, aside];
-    if (key in from) to[key] = from[key];
-    delete from[key];
-  }
-}
-
-export function properties(bench, known) {
-  const { draft } = bench;
+export function properties(workbench, known) {
+  const { draft } = workbench;
   const isQuery = "sql" in draft;
   const suit = (hasQuery) => {
     const basis = hasQuery && ONLY_OF.sql.includes(draft.kind) ? ["from"] : ["sql", "key", "notSensitive"];
-    keepOnly(draft, (key) => ONLY_OF[key].includes(draft.kind) && !basis.includes(key));
+    const keys = Object.keys(ONLY_OF);
+    const wanted = keys.filter((key) => ONLY_OF[key].includes(draft.kind) && !basis.includes(key));
+    keepOnly(draft, keys, wanted);
     if (basis.includes("from")) draft.sql ??= "";
   };
   const changeKind = (kind) => {
     draft.kind = kind;
     suit(isQuery);
     if (kind === "snapshot") draft.every ??= "day";
-    if (kind !== "dimension") entriesOf(draft.columns).forEach((each) => delete each.changeType);
-    bench.draw();
+    if (kind !== "dimension") entriesOf(draft.columns).forEach((column) => delete column.changeType);
+    workbench.draw();
   };
   const changeBasis = (name) => {
     suit(name === QUERY);
     if (name !== QUERY) draft.from = name;
-    bench.draw();
+    workbench.draw();
   };
   const bases = [
     ...(isQuery || draft.from ? [] : [[" ", "Choose…"]]),
@@ -103,7 +93,7 @@ export function properties(bench, known) {
 }
 
 export function moreCard({ draft, items }) {
-  const others = items.map((each) => each.name).filter((name) => name !== draft.name);
+  const others = items.map((item) => item.name).filter((name) => name !== draft.name);
   const infers = (isOn) => (isOn ? delete draft.inferMembers : (draft.inferMembers = false));
   const isUsed = ["dependencies", "schedule", "timeZone", "batch", "project", "inferMembers"].some(
     (key) => key in draft,

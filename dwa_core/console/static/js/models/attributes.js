@@ -1,16 +1,16 @@
-// An object's attributes. Their order is that of the columns, and ranks the parts of the business key.
+// Edits an object's attributes. Their order is that of the columns, and ranks the parts of the business key.
 
 import { edited, fill, h } from "../shared/dom.js";
 import { counted, matches } from "../shared/format.js";
 import { assign, entriesOf, isTrue, text } from "../shared/forms.js";
 import { session } from "../shared/shell.js";
-import { button, card, search, select, table, toggle } from "../shared/widgets.js";
+import { button, card, removeButton, search, select, table, toggle } from "../shared/widgets.js";
 
 const TYPES = ["Varchar", "Integer", "Decimal", "Boolean", "Time", "Date", "Timestamp"];
 const OTHER = "Other…";
 
-export function attributesTab(bench) {
-  const attributes = (bench.draft.attributes = entriesOf(bench.draft.attributes));
+export function attributesTab(workbench) {
+  const attributes = (workbench.draft.attributes = entriesOf(workbench.draft.attributes));
   const [body, total, view] = [
     h("fieldset", { disabled: !session.mayEdit }),
     h("small"),
@@ -18,7 +18,7 @@ export function attributesTab(bench) {
   ];
   const changed = () => {
     draw();
-    bench.showDirty();
+    workbench.showDirty();
   };
   const move = (attribute, position) => {
     attributes.splice(attributes.indexOf(attribute), 1);
@@ -35,35 +35,43 @@ export function attributesTab(bench) {
     changed();
   };
   function draw() {
-    const keys = attributes.filter((each) => isTrue(each.businessKey));
-    const isShown = (each) =>
-      !each.name || (matches(view.query, each.name, each.description) && (!view.keysOnly || keys.includes(each)));
+    const keys = attributes.filter((attribute) => isTrue(attribute.businessKey));
+    const isShown = (attribute) =>
+      !attribute.name ||
+      (matches(view.query, attribute.name, attribute.description) && (!view.keysOnly || keys.includes(attribute)));
     const shown = attributes.filter(isShown);
     fill(total, `${counted(attributes.length, "attribute")}, ${keys.length} in the business key`);
     fill(
       body,
       table(
         [
-          ["", (each) => handle(each, (step) => move(each, attributes.indexOf(each) + step)), "tight"],
-          ["Attribute", (each) => text(each, "name", { "aria-label": "Attribute name", placeholder: "Name" })],
+          [
+            "",
+            (attribute) => handle(attribute, (step) => move(attribute, attributes.indexOf(attribute) + step)),
+            "tight",
+          ],
+          [
+            "Attribute",
+            (attribute) => text(attribute, "name", { "aria-label": "Attribute name", placeholder: "Name" }),
+          ],
           [
             "Description",
-            (each) =>
-              text(each, "description", {
+            (attribute) =>
+              text(attribute, "description", {
                 "aria-label": "Attribute description",
                 placeholder: "Becomes the column's comment",
               }),
             "wide-cell",
           ],
           ["Data type", typeControl, "type-cell"],
-          ["Key", (each) => keyControl(each, attributes.indexOf(each), keys.indexOf(each) + 1, changed), "key-cell"],
+          [
+            "Key",
+            (attribute) => keyControl(attribute, attributes.indexOf(attribute), keys.indexOf(attribute) + 1, changed),
+            "key-cell",
+          ],
           [
             "",
-            (each) =>
-              button(`Remove ${each.name || "attribute"}`, () => remove(each), {
-                icon: "trash",
-                kind: "quiet square edits",
-              }),
+            (attribute) => removeButton(`Remove ${attribute.name || "attribute"}`, () => remove(attribute)),
             "tight",
           ],
         ],
@@ -105,7 +113,7 @@ function handle(attribute, move) {
   });
 }
 
-/** By pointer events, which work by touch too. */
+/** Lets rows be dragged into another order, by pointer events, which work by touch too. */
 function makeSortable(rows, move) {
   const rowAt = ({ clientY }) =>
     Math.max(

@@ -1,4 +1,4 @@
-// Entity-relationship diagrams: of one object's neighbours, or of the whole model.
+// Draws entity-relationship diagrams: of one object's neighbours, or of the whole model.
 
 import { dialog } from "../shared/dialogs.js";
 import { address, fill, h, svg } from "../shared/dom.js";
@@ -30,7 +30,7 @@ export function neighbours(objects, name) {
   const near = relationsOf(objects)
     .filter(({ from, to }) => from === name || to === name)
     .flatMap(({ from, to }) => [from, to]);
-  return objects.filter((each) => each.name === name || near.includes(each.name));
+  return objects.filter((object) => object.name === name || near.includes(object.name));
 }
 
 export function erd(objects, central, { hasAttributes, size, byArea = false, onselect }) {
@@ -43,7 +43,7 @@ export function erd(objects, central, { hasAttributes, size, byArea = false, ons
   // Relations between the same two objects share a line.
   const edges = [
     ...Map.groupBy(relationsOf(objects), ({ from, to, ends }) => JSON.stringify([from, to, ends])).values(),
-  ].map((same) => ({ ...same[0], text: isSmall && same.flatMap((each) => each.text ?? []).join(", ") }));
+  ].map((same) => ({ ...same[0], text: isSmall && same.flatMap((relation) => relation.text ?? []).join(", ") }));
   return graph("Entity relationships", nodes, edges, {
     size,
     gap: isSmall ? 140 : 70,
@@ -53,7 +53,7 @@ export function erd(objects, central, { hasAttributes, size, byArea = false, ons
   });
 }
 
-/** The box of an object. It is as wide as its texts need, unless it is given a `width`. */
+/** Returns the box of an object. It is as wide as its texts need, unless it is given a `width`. */
 export function entity(object, hasAttributes, { width, most = MOST_ATTRIBUTES } = {}) {
   const name = object.name || "New object";
   const all = hasAttributes ? entriesOf(object.attributes) : [];
@@ -61,7 +61,10 @@ export function entity(object, hasAttributes, { width, most = MOST_ATTRIBUTES } 
   const typeOf = (attribute) => attribute.dataType ?? "Varchar";
   width ??= Math.min(
     320,
-    Math.max(textWidth(name) + 54, ...shown.map((each) => textWidth(`${each.name}${typeOf(each)}`) + 52)),
+    Math.max(
+      textWidth(name) + 54,
+      ...shown.map((attribute) => textWidth(`${attribute.name}${typeOf(attribute)}`) + 52),
+    ),
   );
   const baseline = (index) => HEAD + 19 + index * ROW;
   const rows = shown.map((attribute, index) => [
@@ -88,10 +91,10 @@ export function entity(object, hasAttributes, { width, most = MOST_ATTRIBUTES } 
 
 export function showErd(everything, central, { isWhole }) {
   const objects = isWhole ? everything : neighbours(everything, central);
-  const areas = [...new Set(objects.flatMap((each) => each.subjectArea ?? []))].sort();
+  const areas = [...new Set(objects.flatMap((object) => object.subjectArea ?? []))].sort();
   const view = { area: "", hasAttributes: objects.length <= MOST_WITH_DETAIL };
   const [body, note] = [h("div.stack.grow.erd"), h("div.row.grow")];
-  const inView = () => objects.filter((each) => !view.area || each.subjectArea === view.area);
+  const inView = () => objects.filter((object) => !view.area || object.subjectArea === view.area);
   const onselect = (name) =>
     fill(
       note,
@@ -108,7 +111,7 @@ export function showErd(everything, central, { isWhole }) {
     later(body, () => erd(inView(), central, { ...view, byArea: objects.length > MOST_WITH_DETAIL, onselect }));
   };
   const oninput = ({ target: { value } }) => {
-    if (!inView().some((each) => each.name === value)) return;
+    if (!inView().some((object) => object.name === value)) return;
     body.firstChild.reveal?.(value);
     onselect(value);
   };
@@ -122,7 +125,7 @@ export function showErd(everything, central, { isWhole }) {
       "div",
       offering(
         finder,
-        objects.map((each) => each.name),
+        objects.map((object) => object.name),
       ),
     ),
   );

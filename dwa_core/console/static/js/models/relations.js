@@ -1,9 +1,9 @@
-// An object's relations, with a diagram of its neighbours.
+// Edits an object's relations, with a diagram of its neighbours.
 
 import { address, edited, fill, h, icon } from "../shared/dom.js";
 import { asRead, assign, choice, entriesOf, text } from "../shared/forms.js";
 import { session } from "../shared/shell.js";
-import { button, card, later, table } from "../shared/widgets.js";
+import { button, card, later, removeButton, table } from "../shared/widgets.js";
 import { erd, neighbours } from "./erd.js";
 
 const ROLES = [
@@ -12,12 +12,12 @@ const ROLES = [
   ["many", "many-to-many"],
 ];
 
-/** A new relation is a row of the draft from the start, so one that is half filled in is refused, and not dropped. */
-export function relationsTab(bench, objects) {
-  const { draft } = bench;
+/** Returns the tab. A new relation is in the draft at once, so a half-filled one is refused and not dropped. */
+export function relationsTab(workbench, objects) {
+  const { draft } = workbench;
   const [list, diagram] = [h("fieldset", { disabled: !session.mayEdit, onchange: drawDiagram }), h("div")];
   let drawn;
-  const names = () => objects().flatMap((each) => each.name || []);
+  const names = () => objects().flatMap((object) => object.name || []);
   const change = (relations) => {
     assign(draft, "relations", relations);
     draw();
@@ -37,39 +37,34 @@ export function relationsTab(bench, objects) {
     );
   const input = (key, label, placeholder) => (relation) => text(relation, key, { "aria-label": label, placeholder });
   function draw() {
-    const own = entriesOf(draft.relations);
+    const declared = entriesOf(draft.relations);
     const others = objects().filter(
-      (each) => each !== draft && entriesOf(each.relations).some(({ to }) => to === draft.name),
+      (object) => object !== draft && entriesOf(object.relations).some(({ to }) => to === draft.name),
     );
     const remover = (relation) =>
-      button(
-        `Remove the relation to ${relation.to ?? "nothing"}`,
-        () => change(own.filter((each) => each !== relation)),
-        {
-          icon: "trash",
-          kind: "quiet square edits",
-        },
+      removeButton(`Remove the relation to ${relation.to ?? "nothing"}`, () =>
+        change(declared.filter((candidate) => candidate !== relation)),
       );
     fill(
       list,
-      own.length > 0 &&
+      declared.length > 0 &&
         table(
           [
             ["To", other],
-            ["This object", (each) => choice(each, "relationRole", ROLES, undefined, "Kind of relation")],
+            ["This object", (relation) => choice(relation, "relationRole", ROLES, undefined, "Kind of relation")],
             ["Description", input("description", "Relation description", "belongs to"), "wide-cell"],
             ["Role name", input("name", "Role name", "Such as Approver")],
             ["", remover, "tight"],
           ],
-          own,
+          declared,
           "editable",
         ),
-      !own.length && h("p.padded.muted", "It declares no relation yet."),
+      !declared.length && h("p.padded.muted", "It declares no relation yet."),
       others.length > 0 &&
         h(
           "p.padded.row.wrap",
           h("span.muted", "Declared on other objects:"),
-          others.map((each) => link(each.name)),
+          others.map((object) => link(object.name)),
         ),
     );
     drawDiagram();

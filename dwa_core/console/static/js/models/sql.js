@@ -1,4 +1,4 @@
-// The SQL that an object gives, in each dialect.
+// Shows the SQL that an object gives, in each dialect.
 
 import { get } from "../shared/api.js";
 import { dialog } from "../shared/dialogs.js";
@@ -24,7 +24,7 @@ export function showSql(name, isDirty) {
       );
       return show(title);
     });
-  const dialects = Object.fromEntries(session.dialects.map((each) => [each, engineName(each)]));
+  const dialects = Object.fromEntries(session.dialects.map((dialect) => [dialect, engineName(dialect)]));
   dialog(
     `SQL for ${name}`,
     [

@@ -1,4 +1,4 @@
-// Retracting and approving a file, each after a look at what it would change.
+// Retracts or approves a file, after showing what that would change.
 
 import { get, post } from "../shared/api.js";
 import { confirm, dialog } from "../shared/dialogs.js";
@@ -31,7 +31,7 @@ const COUNTS = {
   versionsRemoved: "Versions removed",
 };
 
-/** The link to the setting that mends a content, and a button for each decision that can be made on it. */
+/** Returns the link to the setting that mends a content, and a button for each decision that can be made on it. */
 export function remedyButtons({ source, path, content, at, decisions, mend }) {
   const target = mend?.group
     ? address("/mappings", { source, group: mend.group, tab: "properties" })

@@ -1,34 +1,37 @@
-// Erasing keys, after a look at what that reaches; and who has erased what. No key is ever put in the URL.
+// Erases keys after showing what that reaches, and lists who has erased what. No key is ever put in the URL.
 
 import { get, post } from "../shared/api.js";
 import { dialog } from "../shared/dialogs.js";
 import { fill, h } from "../shared/dom.js";
 import { fetchItems } from "../shared/draft.js";
 import { badge, cell, counted, number, sentence, time } from "../shared/format.js";
-import { entriesOf, field, isTrue } from "../shared/forms.js";
+import { field, keyNames } from "../shared/forms.js";
 import { saving } from "../shared/saving.js";
 import { poll } from "../shared/shell.js";
-import { button, card, empty, later, notice, pagedTable, select, table, toast } from "../shared/widgets.js";
+import { button, card, emptyCard, later, notice, pagedTable, select, table, toast } from "../shared/widgets.js";
 
 const MOST_SHOWN = 20;
 const [log, view] = [h("div"), {}];
 
 export async function erasureTab() {
   const objects = await fetchItems("models");
-  if (!objects.length) return h("div.card", empty("models", "There are no objects yet", "Add one on the Models page."));
+  if (!objects.length) return emptyCard("models", "There are no objects yet", "Add one on the Models page.");
   return [form(objects), card("Erasures", null, refreshErasures())];
 }
 
 /** Reads the log again, and leaves the form as it is. */
 export function refreshErasures() {
   const columns = [
-    ["When", (each) => time(each.erasedAt)],
+    ["When", (erasure) => time(erasure.erasedAt)],
     [
       "Object",
-      (each) => [each.objectName, each.scope === "referring" && h("small", "rows that refer to an erased key")],
+      (erasure) => [
+        erasure.objectName,
+        erasure.scope === "referring" && h("small", "rows that refer to an erased key"),
+      ],
     ],
-    ["Keys", (each) => number(each.keyCount), "number"],
-    ["By", (each) => each.erasedBy],
+    ["Keys", (erasure) => number(erasure.keyCount), "number"],
+    ["By", (erasure) => erasure.erasedBy],
     [
       "State",
       ({ finishedAt }) =>
@@ -46,8 +49,7 @@ function form(objects) {
   const keys = h("textarea", { rows: 4, spellcheck: "false", autocomplete: "off" });
   let parts;
   const choose = (name) => {
-    const { attributes } = objects.find((each) => each.name === name).values;
-    parts = entriesOf(attributes).flatMap((each) => (isTrue(each.businessKey) ? each.name : []));
+    parts = keyNames(objects.find((object) => object.name === name).values);
     fill(
       hint,
       `One key on each line, as ${parts.join(", ")}.`,
@@ -56,14 +58,14 @@ function form(objects) {
   };
   const picker = select(
     "Object",
-    objects.map((each) => each.name),
+    objects.map((object) => object.name),
     objects[0].name,
     choose,
   );
   const look = async () => {
     const lines = keys.value.split("\n").filter((line) => line.trim());
     const split = (line) =>
-      (parts.length > 1 ? line.split(line.includes("\t") ? "\t" : ",") : [line]).map((each) => each.trim());
+      (parts.length > 1 ? line.split(line.includes("\t") ? "\t" : ",") : [line]).map((part) => part.trim());
     if (!lines.length) return keys.focus();
     const asked = { object: picker.value, keys: lines.map(split) };
     const erased = await ask(asked, await post("/erase", { ...asked, dryRun: true }));
@@ -111,8 +113,8 @@ function ask(asked, found) {
   const eraser = button("Erase for ever", () => send({}, "being erased"), { kind: "danger", "aria-disabled": true });
   const mayWithdraw = alreadyErased === keys && unknown.length === keys;
   const columns = [
-    ["Table", (each) => cell(each.table)],
-    ["Rows", (each) => number(each.rows), "number"],
+    ["Table", (row) => cell(row.table)],
+    ["Rows", (row) => number(row.rows), "number"],
   ];
   const content = [
     refusal,
@@ -144,7 +146,7 @@ function beyondReach({ files, outOfReach }) {
       "warn",
       h("strong", "This is beyond DWA's reach."),
       files.length > 0 && h("p", `The landed ${files.length === 1 ? "file" : "files"} ${files.join(", ")}.`),
-      outOfReach.map((each) => h("p", sentence(each))),
+      outOfReach.map((text) => h("p", sentence(text))),
     )
   );
 }

@@ -1,22 +1,16 @@
-// The graph that work flows along, and the lineage of the columns at any point of it.
+// Draws the graph that work flows along, and the lineage of the columns at any point of it.
 
 import { get } from "../shared/api.js";
 import { dialog } from "../shared/dialogs.js";
-import { address, fill, h } from "../shared/dom.js";
+import { fill, h } from "../shared/dom.js";
 import { ICONS, rerun, standing } from "../shared/followups.js";
 import { badge, toneOf } from "../shared/format.js";
 import { offering } from "../shared/forms.js";
 import { connected, graph, tile } from "../shared/graph.js";
-import { button, card, empty, later } from "../shared/widgets.js";
+import { pageOf } from "../shared/pages.js";
+import { button, card, empty, emptyCard, later } from "../shared/widgets.js";
 import { readStatus, sourceStates } from "./overview.js";
 
-const PAGES = {
-  source: ["/mappings", "source"],
-  group: ["/mappings", "group"],
-  object: ["/models", "name"],
-  task: ["/additional-tasks", "name"],
-  check: ["/qpi", "name"],
-};
 const LAYER_ICONS = { published: "file", core: "table", mart: "mart" };
 /** These decide which row counts, and give no value. */
 const CHOOSING = ["filter", "sort", "lookup"];
@@ -26,13 +20,10 @@ const view = { camera: {}, around: null };
 export async function flowTab() {
   const [nodes, status] = await Promise.all([get("/flow"), readStatus()]);
   if (!nodes.length)
-    return h(
-      "div.card",
-      empty(
-        "mappings",
-        "Nothing flows yet",
-        "Sources, groups, objects and follow-ups show here once they are declared.",
-      ),
+    return emptyCard(
+      "mappings",
+      "Nothing flows yet",
+      "Sources, groups, objects and follow-ups show here once they are declared.",
     );
   const states = statesOf(nodes, status);
   const edges = nodes.flatMap((node) => node.after.map((from) => ({ from, to: node.id })));
@@ -75,7 +66,7 @@ export async function flowTab() {
     body,
     h(
       "footer.row",
-      legend.map((each) => badge(...each)),
+      legend.map((entry) => badge(...entry)),
     ),
   );
 }
@@ -87,7 +78,7 @@ function statesOf(nodes, status) {
       `group ${group.name}`,
       group.state === "current" && !group.loaded ? "not run" : group.state,
     ]),
-    ...status.followups.map((each) => [`follow-up ${each.name}`, standing(each)]),
+    ...status.followups.map((followup) => [`follow-up ${followup.name}`, standing(followup)]),
   ]);
   for (const { id, after } of nodes.filter((node) => node.kind === "object")) {
     states.set(id, after.map((group) => states.get(group)).find((state) => state !== "current") ?? "current");
@@ -97,7 +88,7 @@ function statesOf(nodes, status) {
 
 function toolsFor(node) {
   if (!node) return h("small", "Select a box to trace it, rerun it or see its columns");
-  const [{ kind, name }, [path, key] = []] = [node, PAGES[node.kind]];
+  const { kind, name } = node;
   const showLineage = () =>
     dialog(
       `Column lineage of ${name}`,
@@ -108,16 +99,16 @@ function toolsFor(node) {
     h("strong", name),
     !["task", "check"].includes(kind) && button("Column lineage", showLineage, { icon: "mappings" }),
     kind !== "object" && button("Rerun", () => rerun(name), { icon: "rerun", kind: "edits" }),
-    path && h("a.button", { href: address(path, { [key]: name }) }, "Open"),
+    h("a.button", { href: pageOf(kind, name) }, "Open"),
   ];
 }
 
 async function lineage({ kind, name }) {
   const nothing = (reason) => empty("mappings", "There is no lineage here", reason);
-  const { edges: own } = await get("/lineage", { name, kind }).catch((error) =>
+  const { edges: found } = await get("/lineage", { name, kind }).catch((error) =>
     error.status === 404 ? { edges: [] } : Promise.reject(error),
   );
-  if (!own.length) return nothing(`No column of ${name} is mapped.`);
+  if (!found.length) return nothing(`No column of ${name} is mapped.`);
   const tiles = new Map();
   const place = (end, constant) => {
     const id = JSON.stringify(end ?? constant);
@@ -136,7 +127,7 @@ async function lineage({ kind, name }) {
     );
     return id;
   };
-  const edges = own.map(({ origin, destination, kind: how, detail }) => ({
+  const edges = found.map(({ origin, destination, kind: how, detail }) => ({
     from: place(origin, detail),
     to: place(destination),
     text: how === "calculation" ? detail : CHOOSING.includes(how) && how,

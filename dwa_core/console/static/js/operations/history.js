@@ -1,4 +1,4 @@
-// Every file that has been seen, and every load.
+// Lists every file that has been seen, and every load.
 
 import { get } from "../shared/api.js";
 import { h, parameter, remember } from "../shared/dom.js";
@@ -11,7 +11,7 @@ import { loadCharts } from "./overview.js";
 const views = { source: {}, group: {} };
 const count = (title, key) => [title, (row) => (row[key] ? number(row[key]) : h("span.muted", "0")), "number"];
 
-/** A card whose content follows a choice among the sources or the groups. */
+/** Returns a card whose content follows a choice among the sources or the groups. */
 async function narrowed(title, noun, kind, content) {
   const [items, first] = await Promise.all([get(`/project/${kind}`), content(parameter(noun))]);
   const body = h("div", first);
@@ -20,7 +20,7 @@ async function narrowed(title, noun, kind, content) {
     views[noun].offset = 0;
     later(body, () => content(name));
   };
-  const names = items.map((each) => each.name).sort();
+  const names = items.map((item) => item.name).sort();
   return card(title, select(noun, [["", `All ${noun}s`], ...names], parameter(noun), choose), body);
 }
 

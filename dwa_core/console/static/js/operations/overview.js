@@ -1,4 +1,4 @@
-// The state of everything on one screen.
+// Shows the state of everything on one screen.
 
 import { get } from "../shared/api.js";
 import { barChart, sparkline } from "../shared/charts.js";
@@ -19,19 +19,19 @@ import {
   toneOf,
 } from "../shared/format.js";
 import { lookAgain } from "../shared/shell.js";
-import { button, card, empty, later, searchableTable, segments, table } from "../shared/widgets.js";
+import { button, card, emptyCard, later, searchableTable, segments, table } from "../shared/widgets.js";
 import { rejectedButton, remedyButtons } from "./decisions.js";
 
-const MOST_TROUBLES = 50;
+const MOST_PROBLEMS = 50;
 const [HALF_A_MINUTE, DAY] = [30_000, 86_400_000];
 const WORST_FIRST = ["failed", "paused", "blocked", "held", "late", "waiting", "no files", "current"];
 const view = { unit: "hour", sources: { shown: 8 } };
 
-/** A source turns late by the clock alone, which no pulse tells of. So the page looks again when one is due. */
+/** Fetches the status, and looks again when a source is due, as no pulse tells that one has turned late. */
 export async function readStatus() {
   const status = await get("/status");
-  const awaited = status.sources.filter((each) => each.expectedBy && !each.isLate && !each.newFiles);
-  const wait = Math.min(DAY, ...awaited.map((each) => new Date(`${each.expectedBy}Z`) - Date.now()));
+  const awaited = status.sources.filter((source) => source.expectedBy && !source.isLate && !source.newFiles);
+  const wait = Math.min(DAY, ...awaited.map((source) => new Date(`${source.expectedBy}Z`) - Date.now()));
   clearTimeout(view.timer);
   // If that time has passed, this computer's clock is ahead of the server's.
   if (awaited.length) view.timer = setTimeout(lookAgain, wait > 0 ? wait : HALF_A_MINUTE);
@@ -45,14 +45,11 @@ export async function overviewTab() {
     get("/trends/loads", { unit: view.unit }),
   ]);
   if (!status.sources.length) {
-    return h(
-      "div.card",
-      empty(
-        "file",
-        "There are no sources yet",
-        "DWA drafts a source, its object and their mappings from a sample.",
-        h("a.button", { href: "/sources" }, "Start with a file"),
-      ),
+    return emptyCard(
+      "file",
+      "There are no sources yet",
+      "DWA drafts a source, its object and their mappings from a sample.",
+      h("a.button", { href: "/sources" }, "Start with a file"),
     );
   }
   const states = sourceStates(status);
@@ -66,7 +63,7 @@ export async function overviewTab() {
   ];
 }
 
-/** By source: the worst that can be said of it, its groups and its files. */
+/** Returns, by source, the worst that can be said of it, its groups and its files. */
 export function sourceStates({ sources, groups, problems }) {
   const bySource = Map.groupBy(groups, (group) => group.source);
   return new Map(
@@ -74,8 +71,8 @@ export function sourceStates({ sources, groups, problems }) {
       const states = [
         ...(bySource.get(source.name) ?? []).map((group) => group.state),
         ...problems
-          .filter((each) => each.source === source.name || each.subject === `source ${source.name}`)
-          .map((each) => each.kind),
+          .filter((problem) => problem.source === source.name || problem.subject === `source ${source.name}`)
+          .map((problem) => problem.kind),
         source.isLate && "late",
         source.newFiles && "waiting",
         source.deliveries ? "current" : "no files",
@@ -86,12 +83,14 @@ export function sourceStates({ sources, groups, problems }) {
 }
 
 function figures({ sources, followups, problems, groups }, states) {
-  const checks = followups.filter((each) => each.kind === "check");
-  const passed = checks.filter((each) => each.outcome === "passed").length;
-  const found = checks.filter((each) => each.outcome && each.outcome !== "passed").length;
+  const checks = followups.filter((followup) => followup.kind === "check");
+  const passed = checks.filter((check) => check.outcome === "passed").length;
+  const found = checks.filter((check) => check.outcome && check.outcome !== "passed").length;
   const current = [...states.values()].filter((state) => state === "current").length;
-  const late = sources.filter((each) => each.isLate).length;
-  const kinds = [...Map.groupBy(problems, (each) => each.kind)].map(([kind, own]) => `${own.length} ${kind}`);
+  const late = sources.filter((source) => source.isLate).length;
+  const kinds = [...Map.groupBy(problems, (problem) => problem.kind)].map(
+    ([kind, ofKind]) => `${ofKind.length} ${kind}`,
+  );
   const figure = (title, value, note, tone = "neutral") =>
     h("div.card.figure", h("span.muted", title), h("strong", value), h("small.toned", { class: tone }, note));
   return h(
@@ -104,9 +103,9 @@ function figures({ sources, followups, problems, groups }, states) {
     ),
     figure(
       "Rows delivered",
-      compact(sum(sources, (each) => each.rowsRead)),
+      compact(sum(sources, (source) => source.rowsRead)),
       `${counted(
-        sum(sources, (each) => each.deliveries),
+        sum(sources, (source) => source.deliveries),
         "delivery",
         "deliveries",
       )}, ${counted(groups.length, "group")}`,
@@ -126,29 +125,29 @@ function figures({ sources, followups, problems, groups }, states) {
 }
 
 function attention({ problems }) {
-  const remedies = ({ kind, command: [verb, name], remedies: own }) => {
+  const remedies = ({ kind, command: [verb, name], remedies: file }) => {
     if (kind === "paused") return h("a.button", { href: "/settings?tab=plan" }, "Review the plan");
     if (verb === "rerun") return button("Rerun", () => rerun(name), { icon: "rerun", kind: "small edits" });
-    return own && [rejectedButton(own), remedyButtons(own)];
+    return file && [rejectedButton(file), remedyButtons(file)];
   };
-  const row = (trouble) =>
+  const row = (problem) =>
     h(
       "div.row.wrap.trouble",
-      badge(trouble.kind),
+      badge(problem.kind),
       h(
         "div.grow",
-        h("p", h("strong", trouble.subject), trouble.group && h("small", ` for group ${trouble.group}`)),
-        h("p.muted", sentence(trouble.reason)),
+        h("p", h("strong", problem.subject), problem.group && h("small", ` for group ${problem.group}`)),
+        h("p.muted", sentence(problem.reason)),
       ),
-      remedies(trouble),
+      remedies(problem),
     );
-  const more = problems.length - MOST_TROUBLES;
+  const more = problems.length - MOST_PROBLEMS;
   return (
     problems.length > 0 &&
     card(
       "Needs attention",
       more > 0 && h("small", `${number(more)} more follow these`),
-      h("div.list", problems.slice(0, MOST_TROUBLES).map(row)),
+      h("div.list", problems.slice(0, MOST_PROBLEMS).map(row)),
     )
   );
 }
@@ -164,10 +163,10 @@ function charts(loads) {
 
 export function loadCharts(periods) {
   const chart = (title, total, valueOf, format, toneFor) => {
-    const points = periods.map((each) => ({
-      value: valueOf(each),
-      tone: toneFor(each),
-      title: `${moment(each.startedAt)}: ${format(valueOf(each))} in ${counted(each.loads, "load")}, ${each.failures} failed`,
+    const points = periods.map((period) => ({
+      value: valueOf(period),
+      tone: toneFor(period),
+      title: `${moment(period.startedAt)}: ${format(valueOf(period))} in ${counted(period.loads, "load")}, ${period.failures} failed`,
     }));
     return h(
       "div",
@@ -175,21 +174,21 @@ export function loadCharts(periods) {
       barChart(title, points, format, [moment(periods[0].startedAt), "now"]),
     );
   };
-  const [loads, failures] = [sum(periods, (each) => each.loads), sum(periods, (each) => each.failures)];
+  const [loads, failures] = [sum(periods, (period) => period.loads), sum(periods, (period) => period.failures)];
   return [
     chart(
       "Rows loaded",
-      `${number(sum(periods, (each) => each.rowsLoaded))} in ${counted(loads, "load")}`,
-      (each) => each.rowsLoaded,
+      `${number(sum(periods, (period) => period.rowsLoaded))} in ${counted(loads, "load")}`,
+      (period) => period.rowsLoaded,
       compact,
       () => "busy",
     ),
     chart(
       "Time per load",
       failures ? `${number(failures)} failed` : "none failed",
-      (each) => each.seconds / (each.loads || 1),
+      (period) => period.seconds / (period.loads || 1),
       duration,
-      (each) => (each.failures ? "bad" : "good"),
+      (period) => (period.failures ? "bad" : "good"),
     ),
   ];
 }
@@ -219,9 +218,9 @@ function sources(status, states, trends) {
       ["Latest delivery", ({ latest }) => [time(latest), latest && h("span.muted", " · ", ago(latest))]],
       ["Next expected", ({ expectedBy }) => (expectedBy ? ago(expectedBy) : time(null))],
       ["Rows per delivery", trend],
-      ["Deliveries", (each) => number(each.deliveries), "number"],
-      ["Rows", (each) => number(each.rowsRead), "number"],
-      ["Rejected", (each) => number(each.rowsRejected), "number"],
+      ["Deliveries", (source) => number(source.deliveries), "number"],
+      ["Rows", (source) => number(source.rowsRead), "number"],
+      ["Rejected", (source) => number(source.rowsRejected), "number"],
       [
         "",
         ({ name }) => button(`Rerun ${name}`, () => rerun(name), { icon: "rerun", kind: "quiet square edits" }),
@@ -234,8 +233,8 @@ function sources(status, states, trends) {
 }
 
 function waiting({ groups, followups }) {
-  const isWaiting = (each) => each.waitsFor.length || toneOf(each.state) === "busy" || each.state === "blocked";
-  const rows = [...groups.map((each) => ({ ...each, kind: "group" })), ...followups].filter(isWaiting);
+  const isWaiting = (row) => row.waitsFor.length || toneOf(row.state) === "busy" || row.state === "blocked";
+  const rows = [...groups.map((group) => ({ ...group, kind: "group" })), ...followups].filter(isWaiting);
   return (
     rows.length > 0 &&
     card(
@@ -243,20 +242,20 @@ function waiting({ groups, followups }) {
       null,
       table(
         [
-          ["Name", (each) => each.name],
-          ["Kind", (each) => each.kind],
-          ["State", (each) => badge(each.state === "current" ? "waiting" : standing(each))],
-          ["Waits for", (each) => each.waitsFor.join(", ") || "its turn"],
-          ["Last run", (each) => ago(each.lastRun)],
+          ["Name", (row) => row.name],
+          ["Kind", (row) => row.kind],
+          ["State", (row) => badge(row.state === "current" ? "waiting" : standing(row))],
+          ["Waits for", (row) => row.waitsFor.join(", ") || "its turn"],
+          ["Last run", (row) => ago(row.lastRun)],
         ],
-        rows.slice(0, MOST_TROUBLES),
+        rows.slice(0, MOST_PROBLEMS),
       ),
     )
   );
 }
 
 function strays({ strayFiles }) {
-  const rows = strayFiles.filter((each) => each.reason).slice(0, 10);
+  const rows = strayFiles.filter((file) => file.reason).slice(0, 10);
   return (
     rows.length > 0 &&
     card(
@@ -264,8 +263,8 @@ function strays({ strayFiles }) {
       [h("small", counted(strayFiles.length, "file")), h("a.edits", { href: "/sources" }, "Draft a source")],
       table(
         [
-          ["File", (each) => cell(each.path)],
-          ["Why", (each) => sentence(each.reason)],
+          ["File", (file) => cell(file.path)],
+          ["Why", (file) => sentence(file.reason)],
         ],
         rows,
       ),

@@ -1,10 +1,10 @@
-// A look at the rows of any table, with sensitive values masked.
+// Shows the rows of any table, with sensitive values masked.
 
 import { get } from "../shared/api.js";
 import { h, icon, parameter, remember } from "../shared/dom.js";
 import { cell, number } from "../shared/format.js";
 import { field } from "../shared/forms.js";
-import { button, empty, later, select, table } from "../shared/widgets.js";
+import { button, empty, emptyCard, later, select, table } from "../shared/widgets.js";
 
 const PAGE_SIZE = 50;
 const LAYERS = { core: "Core", mart: "Marts", published: "Published", ensemble: "Ensemble" };
@@ -18,13 +18,12 @@ export function refreshRows(redraw) {
 export async function rowsTab() {
   view.reload = null;
   const tables = await get("/tables");
-  if (!tables.length)
-    return h("div.card", empty("table", "There are no tables yet", "They come with the first source."));
+  if (!tables.length) return emptyCard("table", "There are no tables yet", "They come with the first source.");
   const layers = Object.keys(LAYERS).flatMap((layer) => {
-    const own = tables.filter((each) => each.name.startsWith(`${layer}.`));
-    return own.length ? [[layer, own]] : [];
+    const inLayer = tables.filter((listed) => listed.name.startsWith(`${layer}.`));
+    return inLayer.length ? [[layer, inLayer]] : [];
   });
-  const wanted = parameter("table") ?? tables.find((each) => each.of && each.of === parameter("of"))?.name;
+  const wanted = parameter("table") ?? tables.find((listed) => listed.of && listed.of === parameter("of"))?.name;
   const body = h("div");
   const open = (name) => {
     remember({ table: name, of: null, column: null, value: null });
@@ -37,11 +36,11 @@ export async function rowsTab() {
       value: wanted ?? (parameter("of") ? "" : layers[0][1][0].name),
       onchange: () => open(picker.value),
     },
-    layers.map(([layer, own]) =>
+    layers.map(([layer, inLayer]) =>
       h(
         "optgroup",
         { label: LAYERS[layer] },
-        own.map(({ name }) => h("option", name)),
+        inLayer.map(({ name }) => h("option", name)),
       ),
     ),
   );
@@ -52,7 +51,7 @@ export async function rowsTab() {
   return h("div.card", h("header", h("div.grow", picker), again), body);
 }
 
-/** A new look gets a new search form. Reading it again keeps that, with whatever is being typed. */
+/** Shows a table with a new search form. Reading it again keeps that form, with whatever is being typed. */
 function show(look, body) {
   const kept = {};
   view.reload = () => later(body, () => page(look, body, kept));
@@ -73,7 +72,7 @@ async function page(look, body, kept) {
     });
   };
   const shown = rows.slice(0, PAGE_SIZE);
-  const searched = columns.filter((each) => !masked.includes(each));
+  const searched = columns.filter((column) => !masked.includes(column));
   if (kept.columns !== JSON.stringify(searched))
     Object.assign(kept, { columns: JSON.stringify(searched), form: finder(searched, look, go) });
   const grid = table(

@@ -1,24 +1,21 @@
-// One key's versions, with the file and row that gave each value.
+// Shows one key's versions, with the file and row that gave each value.
 
 import { get, parseExactly } from "../shared/api.js";
 import { fill, h, parameter, remember } from "../shared/dom.js";
+import { fetchItems } from "../shared/draft.js";
 import { badge, cell, sentence, time } from "../shared/format.js";
-import { entriesOf, field, isTrue } from "../shared/forms.js";
-import { card, empty, later, select, table } from "../shared/widgets.js";
+import { field, keyNames } from "../shared/forms.js";
+import { card, empty, emptyCard, later, select, table } from "../shared/widgets.js";
 
-/** The key of a transaction that declares none. */
-const PLACE_IN_FILE = [{ name: "SourcePath" }, { name: "SourceRow" }];
 const view = {};
 
 export async function whyTab() {
-  const objects = (await get("/project/models")).sort((a, b) => a.name.localeCompare(b.name));
+  const objects = await fetchItems("models");
   view.hasForm = objects.length > 0;
-  if (!objects.length) return h("div.card", empty("models", "There are no objects yet", "Add one on the Models page."));
+  if (!objects.length) return emptyCard("models", "There are no objects yet", "Add one on the Models page.");
   const [form, result] = [h("form.card.padded.lookup"), h("div")];
   const choose = (name, key = []) => {
-    const attributes = entriesOf(objects.find((each) => each.name === name).values.attributes);
-    const declared = attributes.filter((each) => isTrue(each.businessKey));
-    const parts = declared.length ? declared : PLACE_IN_FILE;
+    const parts = keyNames(objects.find((object) => object.name === name).values);
     view.ask = null;
     const inputs = parts.map((_, index) => h("input", { required: true, value: key[index] ?? "" }));
     const look = () => {
@@ -37,12 +34,12 @@ export async function whyTab() {
         "Object",
         select(
           "Object",
-          objects.map((each) => each.name),
+          objects.map((object) => object.name),
           name,
           choose,
         ),
       ),
-      parts.map((part, index) => field(part.name, inputs[index])),
+      parts.map((part, index) => field(part, inputs[index])),
       h("button.primary", "Show timeline"),
     );
     if (key.length) look();
@@ -56,7 +53,7 @@ export async function whyTab() {
         ),
       );
   };
-  const known = objects.find((each) => each.name === parameter("object"));
+  const known = objects.find((object) => object.name === parameter("object"));
   choose((known ?? objects[0]).name, known ? new URLSearchParams(location.search).getAll("key") : []);
   return [form, result];
 }
@@ -71,11 +68,11 @@ function timeline({ object, versions, unloadedRows, notes }) {
   if (!versions.length && !unloadedRows.length)
     return empty("search", `${object} has no version of this key`, notes.join(" "));
   const columns = [
-    ["File", (each) => cell(each.path)],
-    ["Row", (each) => each.row, "number"],
-    ["Group", (each) => each.group],
-    ["Outcome", (each) => badge(each.outcome), "tight"],
-    ["Why", (each) => sentence(each.reason)],
+    ["File", (row) => cell(row.path)],
+    ["Row", (row) => row.row, "number"],
+    ["Group", (row) => row.group],
+    ["Outcome", (row) => badge(row.outcome), "tight"],
+    ["Why", (row) => sentence(row.reason)],
   ];
   return h(
     "div.stack",
@@ -86,7 +83,7 @@ function timeline({ object, versions, unloadedRows, notes }) {
 }
 
 function version({ validFrom, validTo, values, endedBy, deletedBy }, index, versions) {
-  const before = new Map(versions[index - 1]?.values.map((each) => [each.column, each.winner.value]));
+  const before = new Map(versions[index - 1]?.values.map((earlier) => [earlier.column, earlier.winner.value]));
   const isLast = validTo && versions[index + 1]?.validFrom !== validTo;
   const since = (offer) => offer.since && [" from ", time(offer.since)];
   const value = ({ column, winner, beaten }) => [
@@ -103,13 +100,13 @@ function version({ validFrom, validTo, values, endedBy, deletedBy }, index, vers
       "small",
       `Group ${winner.group}`,
       since(winner),
-      winner.alsoFrom.map((each) => `, with ${each}`),
+      winner.alsoFrom.map((other) => `, with ${other}`),
     ),
     confirmedBy.map((other) => h("small", `Group ${other.group} gives the same`, since(other), ": ", placeOf(other))),
   ];
   const causes = endedBy
     ? [sentence(endedBy)]
-    : deletedBy.map((each) => ["Deleted by ", placeOf(each), `: ${each.reason}.`]);
+    : deletedBy.map((cause) => ["Deleted by ", placeOf(cause), `: ${cause.reason}.`]);
   return h(
     "div",
     h("span.dot", { class: validTo ? "neutral" : "good" }),
@@ -118,7 +115,7 @@ function version({ validFrom, validTo, values, endedBy, deletedBy }, index, vers
       validTo ? isLast && badge("removal", endedBy ? "then ended" : "then deleted") : badge("current"),
       table(
         [
-          ["Column", (each) => each.column],
+          ["Column", (row) => row.column],
           ["Value", value],
           ["From", origin],
         ],

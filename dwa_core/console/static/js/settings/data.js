@@ -1,4 +1,4 @@
-// What a pending change would do to the loaded values, tried out on a copy.
+// Shows what a pending change would do to the loaded values, tried out on a copy.
 
 import { parseExactly, post } from "../shared/api.js";
 import { dialog } from "../shared/dialogs.js";
@@ -18,14 +18,14 @@ export function dataButton() {
 
 function outcome({ tables, unchanged, notes }) {
   return [
-    notes.map((each) => notice("warn", sentence(each))),
+    notes.map((note) => notice("warn", sentence(note))),
     tables.map(changesOf),
     unchanged.length > 0 && notice("good", `No value changes in ${unchanged.join(", ")}.`),
     !tables.length && !unchanged.length && !notes.length && notice("good", "No loaded value changes."),
   ];
 }
 
-function changesOf({ name, table: own, rowsBefore, rowsAfter, keysAdded, keysRemoved, keysChanged, columns }) {
+function changesOf({ name, table: tableName, rowsBefore, rowsAfter, keysAdded, keysRemoved, keysChanged, columns }) {
   const keys =
     keysAdded === null
       ? "Its rows cannot be matched key by key."
@@ -39,17 +39,17 @@ function changesOf({ name, table: own, rowsBefore, rowsAfter, keysAdded, keysRem
       cell(after),
     );
   return card(
-    [name, " ", h("small.mono", own)],
+    [name, " ", h("small.mono", tableName)],
     h("small", `${number(rowsBefore)} → ${counted(Number(rowsAfter), "row")}. ${keys}`),
     columns.length > 0 &&
       table(
         [
-          ["Column", (each) => each.name],
-          ["Change", (each) => each.kind],
-          ["Values", (each) => number(each.values), "number"],
-          ["Current", (each) => number(each.current), "number"],
-          ["Keys", (each) => number(each.keys), "number"],
-          ["Such as", (each) => each.samples.map(sample)],
+          ["Column", (column) => column.name],
+          ["Change", (column) => column.kind],
+          ["Values", (column) => number(column.values), "number"],
+          ["Current", (column) => number(column.current), "number"],
+          ["Keys", (column) => number(column.keys), "number"],
+          ["Such as", (column) => column.samples.map(sample)],
         ],
         columns,
       ),

@@ -1,4 +1,4 @@
-// The settings in hand. Edits stay in the browser until they are saved.
+// Holds the settings while they are edited. Edits stay in the browser until they are saved.
 
 import { consequences } from "../shared/consequences.js";
 import { h, unfinishedForms } from "../shared/dom.js";
@@ -9,7 +9,7 @@ import { saveBar, saving } from "../shared/saving.js";
 import { poll } from "../shared/shell.js";
 import { toast } from "../shared/widgets.js";
 
-/** The forms make the sections that they write into, and an empty one does not belong in the file. */
+/** Returns the values without empty sections, which the forms make so that they can write into them. */
 function pruned(values) {
   const entries = Object.entries(values).map(([key, value]) => [
     key,

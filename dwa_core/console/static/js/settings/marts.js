@@ -1,4 +1,4 @@
-// The technical columns of marts: their configurations, the overrides at each level, and what results.
+// Edits the technical columns of marts: their configurations, the overrides at each level, and what results.
 
 import { get } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
@@ -7,7 +7,7 @@ import { badge } from "../shared/format.js";
 import { choice, entriesOf, field, text } from "../shared/forms.js";
 import { saving } from "../shared/saving.js";
 import { poll, session } from "../shared/shell.js";
-import { button, card, empty, later, select, table, toast } from "../shared/widgets.js";
+import { button, card, emptyCard, later, removeButton, select, table, toast } from "../shared/widgets.js";
 
 const LEVELS = [
   ["connection", "Every mart"],
@@ -16,7 +16,7 @@ const LEVELS = [
 ];
 const view = { mart: null, fetched: null };
 
-/** It waits only the first time. After a save, the forms must at once write into the draft's new values. */
+/** Returns the tab. It waits only the first time, as after a save the forms must write into the new values at once. */
 export function martsTab(draft) {
   const draw = ([known, marts]) => [
     configurations(draft, known),
@@ -31,7 +31,7 @@ export function martsTab(draft) {
 
 function namesOf(draft, { builtIn }) {
   return [
-    ...new Set([...Object.keys(builtIn), ...entriesOf(draft.values.configurations).flatMap((each) => each.name ?? [])]),
+    ...new Set([...Object.keys(builtIn), ...entriesOf(draft.values.configurations).flatMap((row) => row.name ?? [])]),
   ];
 }
 
@@ -39,14 +39,14 @@ function configurations(draft, { builtIn, modes }) {
   const written = entriesOf(draft.values.configurations);
   const isBuiltIn = ({ name }) => Object.hasOwn(builtIn, name);
   let rows = [
-    ...Object.keys(builtIn).map((name) => written.find((each) => each.name === name) ?? { name }),
-    ...written.filter((each) => !isBuiltIn(each)),
+    ...Object.keys(builtIn).map((name) => written.find((row) => row.name === name) ?? { name }),
+    ...written.filter((row) => !isBuiltIn(row)),
   ];
-  const custom = new Set(rows.filter((each) => !isBuiltIn(each)));
+  const custom = new Set(rows.filter((row) => !isBuiltIn(row)));
   // A built-in one is written to the file only where it differs, and those that are there keep their order.
   const store = () => {
-    const all = [...new Set([...written, ...rows])].filter((each) => rows.includes(each));
-    draft.values.configurations = all.filter((each) => custom.has(each) || Object.keys(each).length > 1);
+    const all = [...new Set([...written, ...rows])].filter((row) => rows.includes(row));
+    draft.values.configurations = all.filter((row) => custom.has(row) || Object.keys(row).length > 1);
     draft.showDirty();
   };
   const body = h("fieldset", { disabled: !session.mayEdit, oninput: store });
@@ -99,10 +99,7 @@ function configurations(draft, { builtIn, modes }) {
             "",
             (row) =>
               custom.has(row) &&
-              button(`Remove ${row.name ?? "the new one"}`, () => change(rows.filter((each) => each !== row)), {
-                icon: "trash",
-                kind: "quiet square edits",
-              }),
+              removeButton(`Remove ${row.name ?? "the new one"}`, () => change(rows.filter((other) => other !== row))),
             "tight",
           ],
         ],
@@ -125,7 +122,7 @@ function configurations(draft, { builtIn, modes }) {
   );
 }
 
-/** Each holder is a label and a map of `{Configuration}_{Field}` to values. */
+/** Lists overrides. Each holder is a label and a map of `{Configuration}_{Field}` to values. */
 function overrideList(holders, changed) {
   const rows = holders.flatMap(([label, values]) => Object.keys(values ?? {}).map((key) => ({ label, values, key })));
   const remove = ({ values, key }) => {
@@ -145,15 +142,7 @@ function overrideList(holders, changed) {
           ({ label, values, key }) => text(values, key, { class: "mono", "aria-label": `${key} for ${label}` }),
           "wide-cell",
         ],
-        [
-          "",
-          (row) =>
-            button(`Remove ${row.key} for ${row.label}`, () => remove(row), {
-              icon: "trash",
-              kind: "quiet square edits",
-            }),
-          "tight",
-        ],
+        ["", (row) => removeButton(`Remove ${row.key} for ${row.label}`, () => remove(row)), "tight"],
       ],
       rows,
       "editable",
@@ -167,7 +156,7 @@ function overrideForm(draft, known, first, add, values = {}) {
     event.preventDefault();
     const [key, value] = [`${values.name}_${values.field ?? fields[0]}`, values.value];
     event.target.reset();
-    Object.keys(values).forEach((each) => delete values[each]);
+    Object.keys(values).forEach((name) => delete values[name]);
     add(key, value);
   };
   return h(
@@ -232,22 +221,19 @@ function sharedOverrides(draft, known, marts) {
 
 function ofOneMart(draft, known, marts) {
   if (!marts.length)
-    return h(
-      "div.card",
-      empty(
-        "mart",
-        "There are no marts yet",
-        "Declare a dimension or a fact in marts/, and its technical columns show here.",
-      ),
+    return emptyCard(
+      "mart",
+      "There are no marts yet",
+      "Add a dimension or a fact on the Marts page, and its technical columns show here.",
     );
-  const [body, refusal, own, effect] = [h("div"), h("div.padded", { hidden: true }), h("div"), h("div")];
+  const [body, refusal, overrides, effect] = [h("div"), h("div.padded", { hidden: true }), h("div"), h("div")];
   const choose = (name) =>
     later(body, async () => {
       const all = await fetchItems("marts");
-      return open(new Draft("marts", all.find((each) => each.name === name) ?? all[0]));
+      return open(new Draft("marts", all.find((item) => item.name === name) ?? all[0]));
     });
   const open = (mart) => {
-    const draw = () => fill(own, overrideList([[mart.item.name, mart.values.overrides]], changed));
+    const draw = () => fill(overrides, overrideList([[mart.item.name, mart.values.overrides]], changed));
     const write = async () => {
       if (!Object.keys(mart.values.overrides ?? {}).length) delete mart.values.overrides;
       const answer = await mart.save();
@@ -262,7 +248,7 @@ function ofOneMart(draft, known, marts) {
       (mart.values.overrides ??= {})[key] = value;
       changed();
     };
-    [view.mart, refusal.hidden, own.onchange] = [mart.item.name, true, save];
+    [view.mart, refusal.hidden, overrides.onchange] = [mart.item.name, true, save];
     later(effect, async () => inEffect((await get("/configurations")).marts[view.mart]));
     return [overrideForm(draft, known, null, add), refusal, draw(), effect];
   };
@@ -273,7 +259,7 @@ function ofOneMart(draft, known, marts) {
       h("small", "Its own overrides are saved to its file at once."),
       select(
         "Mart",
-        marts.map((each) => each.name),
+        marts.map((item) => item.name),
         view.mart ?? marts[0].name,
         choose,
       ),
@@ -287,17 +273,17 @@ function inEffect(columns) {
     columns &&
     table(
       [
-        ["In effect", (each) => each.configuration],
-        ["Column", (each) => h("code", each.column)],
-        ["Data type", (each) => each.dataType],
-        ["Default", (each) => h("code", each.default)],
-        ["Filled as", (each) => each.mode],
+        ["In effect", (column) => column.configuration],
+        ["Column", (column) => h("code", column.column)],
+        ["Data type", (column) => column.dataType],
+        ["Default", (column) => h("code", column.default)],
+        ["Filled as", (column) => column.mode],
         [
           "Set by",
-          (each) =>
+          (column) =>
             h(
               "div.row.wrap",
-              each.levels.map((level) => badge(level === "built in" ? "" : "update", level)),
+              column.levels.map((level) => badge(level === "built in" ? "" : "update", level)),
             ),
         ],
       ],

@@ -1,4 +1,4 @@
-// How names in the project become names in the warehouse.
+// Edits how names in the project become names in the warehouse.
 
 import { fill, h } from "../shared/dom.js";
 import { choice, field, text } from "../shared/forms.js";

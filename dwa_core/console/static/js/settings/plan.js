@@ -1,4 +1,4 @@
-// What differs between the project and the warehouse.
+// Shows what differs between the project and the warehouse, and deploys it.
 
 import { highlighted } from "../models/sql.js";
 import { get, post } from "../shared/api.js";
@@ -7,7 +7,7 @@ import { h } from "../shared/dom.js";
 import { badge, counted, number, sentence } from "../shared/format.js";
 import { saving } from "../shared/saving.js";
 import { lookAgain, poll, session, stopped } from "../shared/shell.js";
-import { button, empty, notice, searchableTable } from "../shared/widgets.js";
+import { button, emptyCard, notice, searchableTable } from "../shared/widgets.js";
 import { dataButton } from "./data.js";
 
 /** `requested` is the plan that Deploy was last pressed on. */
@@ -21,13 +21,10 @@ export async function planTab() {
   const shown = JSON.stringify([revision, changes]);
   if (failure || view.requested !== shown) view.requested = null;
   if (!changes.length) {
-    return h(
-      "div.card",
-      empty(
-        "done",
-        "The warehouse matches the project",
-        "Additions, renames and wider types deploy by themselves. A change that would rewrite or drop loaded values waits here for you.",
-      ),
+    return emptyCard(
+      "done",
+      "The warehouse matches the project",
+      "Additions, renames and wider types deploy by themselves. A change that would rewrite or drop loaded values waits here for you.",
     );
   }
   const rewrites = changes.filter(({ kind }) => kind === "rebuild" || kind === "removal");
@@ -37,9 +34,9 @@ export async function planTab() {
     if (rewrites.length && !(await confirm("Rebuild and deploy?", text, "Rebuild"))) return;
     const query = new URLSearchParams({ rebuild: rewrites.length > 0, revision });
     for (const { name, detail } of losses) {
-      const own = name.slice(name.indexOf(" ") + 1);
-      if (!(await confirm(`Give up the only copy in ${name}?`, sentence(detail), `Discard ${own}`))) return;
-      query.append("discard", own);
+      const subject = name.slice(name.indexOf(" ") + 1);
+      if (!(await confirm(`Give up the only copy in ${name}?`, sentence(detail), `Discard ${subject}`))) return;
+      query.append("discard", subject);
     }
     const request = async () => {
       await post(`/deploy?${query}`);
@@ -52,7 +49,7 @@ export async function planTab() {
   const showSql = ({ name, sql }) =>
     dialog(
       `SQL for ${name}`,
-      h("pre.sql", { tabindex: 0 }, highlighted(sql.map((each) => `${each.trim()};`).join("\n\n"))),
+      h("pre.sql", { tabindex: 0 }, highlighted(sql.map((statement) => `${statement.trim()};`).join("\n\n"))),
       { size: "wide" },
     );
   const errors = changes.filter(({ kind }) => kind === "error");
@@ -81,13 +78,13 @@ export async function planTab() {
     searchableTable(
       "Changes",
       [
-        ["What", (each) => each.name],
-        ["Change", (each) => badge(each.kind)],
-        ["Why", (each) => sentence(each.detail)],
-        ["Rows to read", (each) => number(each.rows), "number"],
+        ["What", (change) => change.name],
+        ["Change", (change) => badge(change.kind)],
+        ["Why", (change) => sentence(change.detail)],
+        ["Rows to read", (change) => number(change.rows), "number"],
         [
           "",
-          (each) => each.sql.length > 0 && button("SQL", () => showSql(each), { icon: "code", kind: "small" }),
+          (change) => change.sql.length > 0 && button("SQL", () => showSql(change), { icon: "code", kind: "small" }),
           "tight",
         ],
       ],

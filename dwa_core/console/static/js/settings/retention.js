@@ -1,4 +1,4 @@
-// How long the logs are kept, and which sources and objects drop their old data.
+// Edits how long the logs are kept, and lists the sources and objects that drop their old data.
 
 import { address, h } from "../shared/dom.js";
 import { fetchItems } from "../shared/draft.js";
@@ -13,7 +13,7 @@ const LINKS = {
 
 export async function retentionTab(draft) {
   const retaining = async (kind) =>
-    (await fetchItems(kind)).filter((each) => each.values.retain).map((each) => ({ ...each, kind }));
+    (await fetchItems(kind)).filter((item) => item.values.retain).map((item) => ({ ...item, kind }));
   const rows = (await Promise.all(Object.keys(LINKS).map(retaining))).flat();
   const columns = [
     ["Name", ({ kind, name }) => h("a", { href: LINKS[kind](name) }, name)],

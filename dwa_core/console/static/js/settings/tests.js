@@ -1,10 +1,10 @@
-// The project's tests, each run in a scratch warehouse, with the rows that differ.
+// Runs the project's tests, each in a scratch warehouse, and shows the rows that differ.
 
 import { get, parseExactly, post } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
 import { badge, cell, counted, duration, sentence } from "../shared/format.js";
 import { session, stopped } from "../shared/shell.js";
-import { button, card, empty, notice, table } from "../shared/widgets.js";
+import { button, card, emptyCard, notice, table } from "../shared/widgets.js";
 
 export async function testsTab() {
   if (session.problems.length) return stopped();
@@ -15,11 +15,11 @@ export async function testsTab() {
       h("code", "tests/"),
       " gives files, and the rows that they must load. That folder is not pushed, so tests run where the project is kept.",
     ];
-    return h("div.card", empty("checks", "There are no tests here", text));
+    return emptyCard("checks", "There are no tests here", text);
   }
   const [summary, results] = [h("span", { role: "status" }), new Map()];
   const sumUp = () => {
-    const failed = [...results.values()].filter((each) => !each.isPassed).length;
+    const failed = [...results.values()].filter((result) => !result.isPassed).length;
     const outcome = results.size > 0 && `: ${results.size - failed} passed, ${failed} failed`;
     fill(summary, counted(tests.length, "test"), outcome);
   };
@@ -46,9 +46,9 @@ function testRow({ name, description, place }, results, sumUp) {
         result && h("small", duration(Number(result.seconds))),
         button(`Run ${name}`, run, { icon: "play", kind: "quiet square edits", "aria-disabled": isRunning }),
       ),
-      result?.errors.map((each) => notice("bad", sentence(each))),
+      result?.errors.map((error) => notice("bad", sentence(error))),
       result?.differences.map(difference),
-      result?.notes.map((each) => notice("busy", sentence(each))),
+      result?.notes.map((note) => notice("busy", sentence(note))),
     );
   };
   async function run() {

@@ -1,4 +1,4 @@
-// Signing in and out.
+// Asks for a token, a key or a sign-in, and signs out.
 
 import { isSendable, keepSecret, wayIn } from "./api.js";
 import { dialog } from "./dialogs.js";
@@ -46,7 +46,10 @@ export function signOutButton() {
   return button("Sign out", signOut, { kind: "quiet" });
 }
 
-/** The browser first asks about unsaved edits. Only if the user then leaves are the secret and the drafts forgotten. */
+/**
+ * Signs out. The browser first asks about unsaved edits. Only if the user then leaves are the secret and the drafts
+ * forgotten.
+ */
 function signOut() {
   const leaving = new AbortController();
   addEventListener("pagehide", () => sessionStorage.clear(), { signal: leaving.signal });

@@ -1,4 +1,4 @@
-// Calls to the API, with whatever proves who is calling.
+// Calls the API, with whatever proves who is calling.
 
 import { address } from "./dom.js";
 
@@ -14,14 +14,14 @@ export class ApiError extends Error {
 
 export const hasSecret = () => isSendable(sessionStorage.getItem(SECRET) ?? "");
 export const keepSecret = (secret) => sessionStorage.setItem(SECRET, secret);
-/** A browser refuses to send any other character in a header. */
+/** Returns whether a secret has only characters that a browser will send in a header. */
 export const isSendable = (secret) => /^[ -~\xa0-\xff]+$/.test(secret);
 export const get = (path, parameters = {}, parse = JSON.parse) =>
   call("GET", address(path, parameters), undefined, parse);
 export const post = (path, body, parse) => call("POST", path, body, parse);
 export const put = (path, body) => call("PUT", path, body);
 
-/** For users' data: keeps each number as the digits that were sent, which JavaScript would round. */
+/** Parses JSON with users' data. It keeps each number as the digits that were sent, which JavaScript would round. */
 export function parseExactly(text) {
   return JSON.parse(text, (_, value, context) => (typeof value === "number" ? (context?.source ?? value) : value));
 }

@@ -1,4 +1,4 @@
-// Bar charts. Each bar is `{value, tone, title}`.
+// Draws bar charts. Each bar is `{value, tone, title}`.
 
 import { h } from "./dom.js";
 
@@ -16,14 +16,14 @@ function bars(label, points, top, kind, least) {
   );
 }
 
-/** The top of the scale: a round number whose half is round too. */
+/** Returns the top of the scale: a round number whose half is round too. */
 function roundedUp(largest) {
   const power = 10 ** Math.floor(Math.log10(largest || 2));
   return power * [1, 2, 4, 6, 8, 10].find((step) => step * power >= (largest || 2));
 }
 
 export function barChart(label, points, format, ends, { showsZero = false } = {}) {
-  const top = roundedUp(Math.max(...points.map((each) => each.value)));
+  const top = roundedUp(Math.max(...points.map((point) => point.value)));
   return h(
     "div.chart",
     h(
@@ -39,5 +39,5 @@ export function barChart(label, points, format, ends, { showsZero = false } = {}
 }
 
 export function sparkline(label, points) {
-  return bars(label, points, Math.max(1e-9, ...points.map((each) => each.value)), "spark", () => 18);
+  return bars(label, points, Math.max(1e-9, ...points.map((point) => point.value)), "spark", () => 18);
 }

@@ -1,4 +1,4 @@
-// What a save means for the warehouse: the loads that it pauses, and the tasks and checks that it breaks.
+// Shows what a save means for the warehouse: the loads that it pauses, and the tasks and checks that it breaks.
 
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
@@ -6,7 +6,7 @@ import { sentence } from "./format.js";
 import { lookAgain, session } from "./shell.js";
 import { notice } from "./widgets.js";
 
-/** By the kind of a planned change, the gravest first. Other kinds deploy by themselves. */
+/** These head each kind of planned change, the gravest first. Other kinds deploy by themselves. */
 const HEADLINES = {
   error: "The warehouse refuses part of the project, so that part is paused.",
   rebuild: "Loads are paused, as a change would rewrite or drop loaded values.",
@@ -15,7 +15,7 @@ const HEADLINES = {
 };
 const MOST_CHANGES = 4;
 
-/** Resolves to what waits once all that deploys by itself has. The page's banner tells of problems and outages. */
+/** Resolves to the changes that do not deploy by themselves. The page's banner tells of problems and outages. */
 async function pendingChanges() {
   if (session.problems.length || session.outage) return [];
   try {
@@ -37,10 +37,10 @@ export function consequences(concerns = () => true) {
   let [leftBehind, turn, isWatching] = [[], 0, false];
   const draw = (changes) => {
     const kinds = Object.keys(HEADLINES);
-    const grave = kinds.flatMap((kind) => changes.filter((each) => each.kind === kind && concerns(each)));
-    const isPlanned = (name) => grave.some((each) => each.kind === "break" && each.name.endsWith(` ${name}`));
+    const grave = kinds.flatMap((kind) => changes.filter((change) => change.kind === kind && concerns(change)));
+    const isPlanned = (name) => grave.some((change) => change.kind === "break" && change.name.endsWith(` ${name}`));
     const stale = leftBehind.filter((name) => !isPlanned(name));
-    const shown = grave.filter((each, index) => index < MOST_CHANGES || each.kind === "break");
+    const shown = grave.filter((change, index) => index < MOST_CHANGES || change.kind === "break");
     fill(
       element,
       grave.length > 0 &&
@@ -58,9 +58,9 @@ export function consequences(concerns = () => true) {
     element.hidden = !element.hasChildNodes();
   };
   const ask = async () => {
-    const own = ++turn;
+    const thisTurn = ++turn;
     const changes = await pendingChanges();
-    if (own === turn) draw(changes);
+    if (thisTurn === turn) draw(changes);
   };
   const show = (answer = {}) => {
     [leftBehind, isWatching] = [answer.leftBehind ?? [], true];

@@ -1,11 +1,11 @@
-// Modal dialogs. The browser keeps the focus inside them, and closes them on Escape.
+// Opens modal dialogs. The browser keeps the focus inside them, and closes them on Escape.
 
 import { h, topDialog } from "./dom.js";
 import { button } from "./widgets.js";
 
 /**
- * `actions` is given the function that closes it. `closed` resolves to what that is called with. While `isDirty()`,
- * Escape, the corner's button and leaving the page ask first.
+ * Opens a dialog. `actions` is given the function that closes it. `closed` resolves to what that is called with. While
+ * `isDirty()`, Escape, the corner's button and leaving the page ask first.
  */
 export function dialog(title, content, { actions, size, isDirty } = {}) {
   let answer;

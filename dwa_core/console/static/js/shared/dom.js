@@ -2,7 +2,9 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 
-/** `h("a.button", {href}, "text")`. The properties may be left out; empty children are skipped. */
+/**
+ * Builds an element, as `h("a.button", {href}, "text")`. The properties may be left out; empty children are skipped.
+ */
 export function h(selector, ...content) {
   const [tag, ...classes] = selector.split(".");
   return build(document.createElement(tag), classes, content);
@@ -43,11 +45,13 @@ export function fill(element, ...children) {
   const nameOf = (control) => control.dataset?.key ?? control.getAttribute("aria-label") ?? control.textContent;
   const focused = element.contains(document.activeElement) && document.activeElement;
   const namesakes = () =>
-    focused ? [...element.querySelectorAll(focused.tagName)].filter((each) => nameOf(each) === nameOf(focused)) : [];
+    focused
+      ? [...element.querySelectorAll(focused.tagName)].filter((control) => nameOf(control) === nameOf(focused))
+      : [];
   // Each row of a table has controls of the same names, and what is typed next must not go into the first row.
   const position = namesakes().indexOf(focused);
   const caret = focused && [focused.selectionStart, focused.selectionEnd];
-  element.replaceChildren(...nodes(children.map((each) => (typeof each === "function" ? each() : each))));
+  element.replaceChildren(...nodes(children.map((child) => (typeof child === "function" ? child() : child))));
   const same = namesakes()[position];
   same?.focus({ preventScroll: true });
   if (Number.isInteger(same?.selectionStart)) same.setSelectionRange(...caret);
@@ -98,8 +102,8 @@ export function address(path, parameters) {
   const given = Object.entries(parameters).flatMap(([name, value]) =>
     [value ?? []]
       .flat()
-      .filter((each) => each !== "")
-      .map((each) => [name, each]),
+      .filter((part) => part !== "")
+      .map((part) => [name, part]),
   );
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }

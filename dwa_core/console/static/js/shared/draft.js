@@ -1,10 +1,10 @@
-// A declaration in hand. Every write to one goes through here, and carries the revision that its user saw.
+// Holds a declaration while it is edited. Every write goes through here, and carries the revision that its user saw.
 
 import { get, put } from "./api.js";
 import { asRead, entriesOf } from "./forms.js";
 import { merge, SAVED_NAME } from "./merging.js";
 
-/** By kind: the list whose entries keep their column when they are renamed, and the key of their names. */
+/** This gives, by kind, the list whose entries keep their column when they are renamed, and the key of their names. */
 const RENAMED = { models: ["attributes", "name"], sources: ["fields", "fieldKey"], marts: ["columns", "name"] };
 
 export async function fetchItems(kind) {
@@ -14,7 +14,7 @@ export async function fetchItems(kind) {
 export class Draft {
   #writes = Promise.resolve();
 
-  /** `item` is the saved one that the user saw, or null for a new one. Forms write into `values`. */
+  /** Takes the saved `item` that the user saw, or null for a new item. Forms write into `values`. */
   constructor(kind, item, values) {
     Object.assign(this, { kind, item });
     this.values = values ?? this.#copyOf(item);
@@ -24,7 +24,10 @@ export class Draft {
     return !this.item || asRead(this.values) !== asRead(this.item.values);
   }
 
-  /** Resolves to the server's answer. `values` is then a new object, which keeps whatever was typed meanwhile. */
+  /**
+   * Saves, and resolves to the server's answer. `values` is then a new object, which keeps whatever was typed
+   * meanwhile.
+   */
   save(more = {}) {
     return this.#inTurn(async () => {
       const [typed, names] = [structuredClone(this.values), this.#names(this.values)];
@@ -49,14 +52,14 @@ export class Draft {
   /** Resolves to the item as it is saved now, under a new name too; or to nothing if it is gone. */
   async fetchTheirs() {
     const [items, name] = [await fetchItems(this.kind), this.item?.name];
-    return items.find((each) => each.name === name) ?? items.find((each) => name && each.values.renamedFrom === name);
+    return items.find((item) => item.name === name) ?? items.find((item) => name && item.values.renamedFrom === name);
   }
 
   clashesWith(theirs) {
     return merge(this.item.values, this.values, theirs.values).clashes;
   }
 
-  /** Goes on from another's version: with the changes in hand on top of it, unless they are to be dropped. */
+  /** Switches to someone else's version, with the unsaved changes on top of it, unless they are to be dropped. */
   takeUp(theirs, { dropsChanges = false } = {}) {
     const copy = this.#copyOf(theirs);
     this.values = dropsChanges ? copy : merge(this.item.values, this.values, copy).values;

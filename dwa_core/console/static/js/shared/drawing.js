@@ -1,4 +1,4 @@
-// What the SVG diagrams share: text that fits, curves, and saving as an image.
+// Gives the SVG diagrams text that fits, curves, and saving as an image.
 
 import { h, svg } from "./dom.js";
 
@@ -32,13 +32,13 @@ export function label(classes, x, y, text, room = Infinity) {
   return svg(`text${classes}`, { x, y }, shown, svg("title", whole));
 }
 
-/** An icon as a path of its own, since a saved image cannot refer to the page's. */
+/** Returns an icon as a path of its own, since a saved image cannot refer to the page's. */
 export function glyph(name, x, y, size = 16, tone) {
   const d = document.querySelector(`#icon-${name} path`).getAttribute("d");
   return svg("path.glyph", { d, class: tone, transform: `translate(${x} ${y}) scale(${size / 24})` });
 }
 
-/** Through each point, level at every one. */
+/** Returns a path through the points that is level at each of them. */
 export function curve([first, ...rest]) {
   return rest.reduce(
     ({ path, from }, [x, y]) => {

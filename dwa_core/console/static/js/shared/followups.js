@@ -1,4 +1,4 @@
-// What tasks and checks share: when they run, and running them again.
+// Shows when tasks and checks run and what holds them up, and runs them again.
 
 import { get, post } from "./api.js";
 import { address, fill, h } from "./dom.js";
@@ -16,7 +16,9 @@ export const ICONS = {
   check: "checks",
 };
 
-/** The declarations that a follow-up can wait for, by kind, and the state of each follow-up that has one. */
+/**
+ * Resolves to the declarations that a follow-up can wait for, by kind, and the state of each follow-up that has one.
+ */
 export async function fetchSurroundings() {
   const kinds = ["source", "mart", "task", "check"];
   // The editor must open even while the warehouse is away.
@@ -27,17 +29,17 @@ export async function fetchSurroundings() {
   // The pulse changes when work ends, but not always when it starts.
   if (!session.outage && (!isDeployed || followups.some(({ state }) => state === "ready"))) lookAgain();
   const completed = [
-    ...sources.filter((each) => each.deliveries),
-    ...followups.filter((each) => each.lastRun && (each.kind === "check" || each.outcome !== "failed")),
+    ...sources.filter((source) => source.deliveries),
+    ...followups.filter((followup) => followup.lastRun && (followup.kind === "check" || followup.outcome !== "failed")),
   ];
   return {
     declared,
-    states: new Map(followups.map((each) => [each.name, each])),
-    completed: new Set(completed.map((each) => each.name)),
+    states: new Map(followups.map((followup) => [followup.name, followup])),
+    completed: new Set(completed.map((done) => done.name)),
   };
 }
 
-/** One word for a follow-up: what holds it up, or else how it last went. */
+/** Returns one word for a follow-up: what holds it up, or else how it last went. */
 export function standing(followup) {
   return followup?.state === "current" ? (followup.outcome ?? "not run") : (followup?.state ?? "not run");
 }
@@ -69,7 +71,7 @@ export function showHoldUp(element, followup) {
 }
 
 export function timingFields(draft, declared, onchange) {
-  const names = declared.map((each) => each.name).filter((name) => name !== draft.name);
+  const names = declared.map((item) => item.name).filter((name) => name !== draft.name);
   return [
     field("Dependencies", chips(draft, "dependencies", names, onchange), {
       size: "half",
@@ -98,8 +100,8 @@ export async function rerun(name) {
   await post(`/rerun/${encodeURIComponent(name)}`);
   const { groups, followups } = await get("/status", { files: false });
   const concerned = [
-    ...groups.filter((each) => each.source === name || each.name === name),
-    ...followups.filter((each) => each.name === name),
+    ...groups.filter((group) => group.source === name || group.name === name),
+    ...followups.filter((followup) => followup.name === name),
   ];
   const held = concerned.find(
     ({ state, waitsFor }) =>

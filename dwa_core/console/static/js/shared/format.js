@@ -1,4 +1,4 @@
-// Numbers, times and states, as people read them. All times are UTC.
+// Formats numbers, times and states for people to read. All times are UTC.
 
 import { h } from "./dom.js";
 
@@ -21,10 +21,13 @@ export const number = (value) => whole.format(value);
 export const compact = (value) => short.format(value);
 export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "neutral";
-export const sum = (items, of) => items.reduce((total, each) => total + of(each), 0);
+export const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
 export const matches = (query, ...texts) => texts.join("\n").toLowerCase().includes(query.trim().toLowerCase());
 
-/** A first word that is a path or a name, such as `marts/sales.yaml` or `unit_price`, keeps its case. */
+/**
+ * Returns a text with a capital and a full stop. A first word that is a path or a name, such as `marts/sales.yaml` or
+ * `unit_price`, keeps its case.
+ */
 export function sentence(text) {
   const start = /^\w*(_|[/.]\w)/.test(text) ? text.charAt(0) : text.charAt(0).toUpperCase();
   return start + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");

@@ -1,4 +1,4 @@
-// Controls that write into a declaration. A value that is empty or the default is left out of the file.
+// Builds controls that write into a declaration. A value that is empty or the default is left out of the file.
 
 import { edited, fill, h } from "./dom.js";
 import { button, select, toggle } from "./widgets.js";
@@ -6,12 +6,21 @@ import { button, select, toggle } from "./widgets.js";
 const SET_ASIDE = Symbol("set aside");
 let lastId = 0;
 
-/** Files are read as text, so a flag may come in any of YAML's spellings. */
+/** Returns whether a flag is set. Files are read as text, so it may come in any of YAML's spellings. */
 export const isTrue = (value) => /^(true|yes|on|y|t|1)$/i.test(value);
 export const listOf = (value) => (Array.isArray(value) ? value : []);
-export const entriesOf = (value) => listOf(value).filter((each) => each?.constructor === Object);
+export const entriesOf = (value) => listOf(value).filter((entry) => entry?.constructor === Object);
 
-/** Equal for declarations that would read the same from a file. */
+/** Returns the name by which mappings refer to a source's field. */
+export const keyOf = ({ path, fieldKey }) => [path, fieldKey].filter(Boolean).join(".").replaceAll("[]", "");
+
+/** Returns the names of the attributes in an object's key. One that declares none is keyed by file and row. */
+export function keyNames({ attributes }) {
+  const names = entriesOf(attributes).flatMap(({ name, businessKey }) => (isTrue(businessKey) ? name : []));
+  return names.length ? names : ["SourcePath", "SourceRow"];
+}
+
+/** Returns a text that is equal for declarations that would read the same from a file. */
 export function asRead(values) {
   return JSON.stringify(values, (_, value) =>
     value?.constructor === Object
@@ -48,7 +57,7 @@ export function field(label, control, { hint, size } = {}) {
   return h("div.field", { class: size }, h("label", { for: input?.id }, label), control, hint && h("small", hint));
 }
 
-/** With `rows` it takes several lines, and with `choices` it offers those. */
+/** Returns a text box. With `rows` it takes several lines, and with `choices` it offers those. */
 export function text(values, key, { choices, ...more } = {}) {
   // A browser's own box for numbers reports any other text as empty, which would drop it unseen.
   const isNumber = more.type === "number";
@@ -79,9 +88,9 @@ export function offering(input, choices) {
   );
 }
 
-/** The first option is the default. A written value that is none of them is shown too. */
+/** Returns a drop-down list. The first option is the default. A written value that is none of them is shown too. */
 export function choice(values, key, options, onchange = () => {}, label = key) {
-  const known = options.map((each) => [each].flat()[0]);
+  const known = options.map((option) => [option].flat()[0]);
   const chosen = values[key] ?? known[0];
   return select(label, known.includes(chosen) ? options : [...options, chosen], chosen, (value) => {
     assign(values, key, value, known[0]);
@@ -94,8 +103,8 @@ export function flag(values, key, label) {
 }
 
 /**
- * A list of texts, for which `choices` are offered. Text that is still in the box counts as one of them, so a save
- * never drops it; whether it names anything is for the server to say.
+ * Returns a control for a list of texts, for which `choices` are offered. Text that is still in the box counts as one
+ * of them, so a save never drops it; whether it names anything is for the server to say.
  */
 export function chips(values, key, choices, onchange = () => {}) {
   let names = [values[key] ?? []].flat();
@@ -125,7 +134,7 @@ export function chips(values, key, choices, onchange = () => {}) {
         h(
           "span.badge.busy",
           name,
-          button(`Remove ${name}`, () => change(names.filter((each) => each !== name)), {
+          button(`Remove ${name}`, () => change(names.filter((other) => other !== name)), {
             icon: "close",
             kind: "quiet square",
           }),

@@ -1,4 +1,4 @@
-// A graph that can be panned, zoomed and asked about. The server says where its boxes go.
+// Draws a graph that can be panned, zoomed and asked about. The server says where its boxes go.
 
 import { post } from "./api.js";
 import { h, pressable, svg } from "./dom.js";
@@ -9,7 +9,7 @@ const MARGIN = 28;
 const SMALLEST_READABLE = 0.6;
 const PANS = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] };
 
-/** A node with an icon, a name and a line below it. */
+/** Returns a node with an icon, a name and a line below it. */
 export function tile(id, iconName, name, note, tone) {
   const width = Math.min(250, 62 + Math.max(textWidth(name), 0.85 * textWidth(note)));
   const content = [
@@ -21,7 +21,7 @@ export function tile(id, iconName, name, note, tone) {
   return { id, name: `${name}, ${note}`, width, height: 46, class: tone, content };
 }
 
-/** The ids that can be reached from one, going only with the edges or only against them. */
+/** Returns the ids that can be reached from one, going only with the edges or only against them. */
 export function connected(edges, id, steps = Infinity) {
   const found = new Set([id]);
   for (const [near, far] of [
@@ -29,20 +29,20 @@ export function connected(edges, id, steps = Infinity) {
     ["to", "from"],
   ]) {
     const [onward, seen] = [Map.groupBy(edges, (edge) => edge[near]), new Map([[id, 0]])];
-    for (const [each, distance] of seen) {
-      found.add(each);
+    for (const [current, distance] of seen) {
+      found.add(current);
       if (distance === steps) continue;
-      for (const edge of onward.get(each) ?? []) if (!seen.has(edge[far])) seen.set(edge[far], distance + 1);
+      for (const edge of onward.get(current) ?? []) if (!seen.has(edge[far])) seen.set(edge[far], distance + 1);
     }
   }
   return found;
 }
 
 /**
- * Nodes have `id`, `name`, `width`, `height`, `content`, and optionally `area` and `class`. Edges have `from` and
- * `to`, and optionally `text`, `class`, and `ends`: each "one", "many" or "arrow". A click lights what is within
- * `steps` of a node. A graph too large to read opens at the node `focus`. `view` keeps all that between redraws.
- * With a `layout` that was made beforehand, the server is not asked.
+ * Resolves to the element of a graph. Nodes have `id`, `name`, `width`, `height`, `content`, and optionally `area` and
+ * `class`. Edges have `from` and `to`, and optionally `text`, `class`, and `ends`: each "one", "many" or "arrow". A
+ * click lights what is within `steps` of a node. A graph too large to read opens at the node `focus`. `view` keeps all
+ * that between redraws. With a `layout` that was made beforehand, the server is not asked.
  */
 export async function graph(name, nodes, allEdges, { size, gap, steps, focus, onselect, layout, view = {} } = {}) {
   const numbers = new Map(nodes.map((node, index) => [node.id, index]));
@@ -204,7 +204,7 @@ class Camera {
     this.move(-(x + width / 2) * zoom, -(y + height / 2) * zoom);
   }
 
-  /** At a size that can be read, with as little empty space in view as that leaves. */
+  /** Shows a box at a size that can be read, with as little empty space in view as that leaves. */
   openAt(box) {
     const { view, size, canvas } = this;
     this.centre(box, 0.85);

@@ -1,18 +1,18 @@
-// An element that follows a draft as it is typed, by asking the server what that comes to.
+// Makes an element follow a draft as it is typed, by asking the server what the draft gives.
 
 import { later } from "./widgets.js";
 
 const PAUSE_MILLISECONDS = 300;
 
-/** Its `update` draws it again once typing pauses. Only one question is under way at a time, and the last one counts. */
+/** Gives an element `update`, which redraws it once typing pauses. One request runs at a time, and the last counts. */
 export function live(element, make) {
   let [underWay, turn] = [null, 0];
   const update = (pause = PAUSE_MILLISECONDS) => {
-    const own = ++turn;
+    const thisTurn = ++turn;
     later(element, async () => {
       await new Promise((resolve) => setTimeout(resolve, pause));
       await Promise.allSettled([underWay]);
-      return own === turn ? (underWay = make()) : null;
+      return thisTurn === turn ? (underWay = make()) : null;
     });
   };
   return Object.assign(element, { update });

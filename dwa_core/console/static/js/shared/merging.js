@@ -2,41 +2,45 @@
 
 import { asRead } from "./forms.js";
 
-/** The key under which a list's entry has the name that it is saved under. It is never sent. */
+/** Under this key, a list's entry has the name that it is saved under. It is never sent. */
 export const SAVED_NAME = Symbol("saved name");
 
 const isMap = (value) => value?.constructor === Object;
 const isSame = (one, other) => asRead(one) === asRead(other);
 
-/** Returns `mine` with what `theirs` has changed since `base`. Where both changed one value, mine stays and it clashes. */
+/**
+ * Returns `mine` with what `theirs` has changed since `base`. Where both changed one value, mine stays and it clashes.
+ */
 export function merge(base, mine, theirs) {
   let clashes = false;
 
-  function value(was, own, other) {
-    if (isSame(was, own)) return other;
-    if (isSame(was, other) || isSame(own, other)) return own;
-    if (isMap(own) && isMap(other)) return map(isMap(was) ? was : {}, own, other);
-    const lists = [was ?? [], own, other].map(byIdentity);
+  function value(was, ours, other) {
+    if (isSame(was, ours)) return other;
+    if (isSame(was, other) || isSame(ours, other)) return ours;
+    if (isMap(ours) && isMap(other)) return map(isMap(was) ? was : {}, ours, other);
+    const lists = [was ?? [], ours, other].map(byIdentity);
     if (lists.every(Boolean)) return list(...lists);
     clashes = true;
-    return own;
+    return ours;
   }
 
-  function map(was, own, other) {
-    const joined = { ...own };
-    for (const key of Object.keys({ ...own, ...other })) {
-      joined[key] = value(was[key], own[key], other[key]);
+  function map(was, ours, other) {
+    const joined = { ...ours };
+    for (const key of Object.keys({ ...ours, ...other })) {
+      joined[key] = value(was[key], ours[key], other[key]);
       if (joined[key] === undefined) delete joined[key];
     }
     return joined;
   }
 
-  function list(was, own, other) {
-    const order = (entries) => [...entries.keys()].filter((key) => was.has(key) && own.has(key) && other.has(key));
-    const [isMineMoved, isTheirsMoved] = [own, other].map((entries) => !isSame(order(entries), order(was)));
-    clashes ||= isMineMoved && isTheirsMoved && !isSame(order(own), order(other));
-    const keys = (isTheirsMoved && !isMineMoved ? [other, own] : [own, other]).flatMap((each) => [...each.keys()]);
-    return [...new Set(keys)].flatMap((key) => value(was.get(key), own.get(key), other.get(key)) ?? []);
+  function list(was, ours, other) {
+    const order = (entries) => [...entries.keys()].filter((key) => was.has(key) && ours.has(key) && other.has(key));
+    const [isMineMoved, isTheirsMoved] = [ours, other].map((entries) => !isSame(order(entries), order(was)));
+    clashes ||= isMineMoved && isTheirsMoved && !isSame(order(ours), order(other));
+    const keys = (isTheirsMoved && !isMineMoved ? [other, ours] : [ours, other]).flatMap((entries) => [
+      ...entries.keys(),
+    ]);
+    return [...new Set(keys)].flatMap((key) => value(was.get(key), ours.get(key), other.get(key)) ?? []);
   }
 
   return { values: value(base, mine, theirs), clashes };

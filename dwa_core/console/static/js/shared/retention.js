@@ -1,9 +1,9 @@
-// `retain`, which drops data by itself at the next run. So a save that sets it asks first.
+// Edits `retain`. That drops data by itself at the next run, so a save that sets it asks first.
 
 import { confirm } from "./dialogs.js";
 import { field, text } from "./forms.js";
 
-/** By kind: the label of its `retain`, and what that drops. */
+/** This gives, by kind, the label of its `retain`, and what that drops. */
 export const RETAINED = {
   sources: {
     label: "Keep raw rows for",

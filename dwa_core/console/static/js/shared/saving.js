@@ -1,4 +1,4 @@
-// The buttons that save, and what the user can do about a save that is refused.
+// Draws the buttons that save, and what the user can do about a save that is refused.
 
 import { fill, finishForms, h, topDialog } from "./dom.js";
 import { sentence } from "./format.js";
@@ -13,7 +13,7 @@ addEventListener("keydown", (event) => {
   (topDialog() ?? document).querySelector("button.saves")?.click();
 });
 
-/** Call its `update` after each edit. Its buttons stay in place, so that neither a click nor the focus is lost. */
+/** Returns Save and Discard. Call its `update` after each edit; the buttons stay, so no click or focus is lost. */
 export function saveBar(noun, { isDirty, discard, save }) {
   const [mark, discarder] = [h("span.badge.warn", "Unsaved"), button("Discard", discard)];
   const saver = button(`Save ${noun}`, () => finishForms(document) && save(), { kind: "primary saves" });
@@ -46,7 +46,7 @@ export async function saving(place, save, options = {}, more = {}) {
     const retry = ([label, added]) =>
       button(label, () => saving(place, save, options, { ...more, ...added }), { kind: "small" });
     const ways = [
-      ...(offers?.(error) ?? []).map((each) => (Array.isArray(each) ? retry(each) : each)),
+      ...(offers?.(error) ?? []).map((offer) => (Array.isArray(offer) ? retry(offer) : offer)),
       ...(mayForce && problems.length
         ? [retry(["Save anyway", { force: true }]), h("small", "Nothing loads until the problems are mended.")]
         : []),
@@ -58,7 +58,7 @@ export async function saving(place, save, options = {}, more = {}) {
         "bad",
         problems
           .slice(0, MOST_PROBLEMS)
-          .map((each) => h("div.row", h("p", problemText(each), " ", h("small", each.file)))),
+          .map((problem) => h("div.row", h("p", problemText(problem), " ", h("small", problem.file)))),
         problems.length > MOST_PROBLEMS && h("div.row", `And ${problems.length - MOST_PROBLEMS} more.`),
         !problems.length && h("div.row", message),
         ways.length > 0 && h("div.row.wrap", ways),

@@ -1,4 +1,4 @@
-// What every page has: signing in, the project's problems, and noticing that something has changed.
+// Runs what every page has: signing in, the project's problems, and noticing that something has changed.
 
 import { askForAccess, askForAccessAgain, signOutButton } from "./access.js";
 import { get, hasSecret, put, wayIn } from "./api.js";
@@ -19,7 +19,7 @@ const TARGETS = {
 };
 const main = document.getElementById("main");
 
-/** The latest answer of /api/pulse. */
+/** This holds the latest answer of /api/pulse. */
 export const session = {};
 export const engineName = (type) => TARGETS[type] ?? type;
 let refresh, shownState, isStale, wasRefused, polling;
@@ -29,7 +29,7 @@ export function lookAgain() {
   isStale = true;
 }
 
-/** `open` draws the page into the element that it is given, and returns what to call when something has changed. */
+/** Starts a page. `open` draws it into an element, and returns what to call when something has changed. */
 export async function start(open) {
   if (!["open", "signed-in"].includes(wayIn) && !hasSecret()) return fill(main, askForAccess());
   try {
@@ -57,7 +57,9 @@ export async function start(open) {
   }
 }
 
-/** One at a time, so that a slow answer is never drawn over a newer one. */
+/**
+ * Refreshes the page if anything has changed. Polls run in turn, so that a slow answer is never drawn over a newer one.
+ */
 export function poll() {
   return (polling = Promise.allSettled([polling]).then(pollOnce));
 }
@@ -114,23 +116,23 @@ async function takePulse() {
   );
 }
 
-export function problemList() {
+function problemList() {
   return h(
     "div.card.list",
     session.problems
       .slice(0, 100)
-      .map((each) =>
+      .map((problem) =>
         h(
           "div.row",
-          h("div.grow", h("p", problemText(each)), h("small.mono", `${each.file}:${each.line}`)),
-          each.file.includes("/") &&
-            button("Edit file", () => editText(each.file, each.line), { icon: "edit", kind: "small edits" }),
+          h("div.grow", h("p", problemText(problem)), h("small.mono", `${problem.file}:${problem.line}`)),
+          problem.file.includes("/") &&
+            button("Edit file", () => editText(problem.file, problem.line), { icon: "edit", kind: "small edits" }),
         ),
       ),
   );
 }
 
-/** What a page shows in place of all that needs a valid project. */
+/** Returns what a page shows in place of all that needs a valid project. */
 export function stopped() {
   return [
     empty("warning", "The project needs mending", "This comes back as soon as its problems are gone."),
@@ -156,7 +158,7 @@ export async function editText(path, line = 1) {
     const text = editor.value;
     ({ revision } = await put("/text", { path, revision, text, ...more }));
     opened = text;
-    if (editor.value === text) document.querySelectorAll("dialog").forEach((each) => each.close());
+    if (editor.value === text) document.querySelectorAll("dialog").forEach((open) => open.close());
     toast(`Saved ${path}.`);
     await poll();
   };
@@ -168,7 +170,7 @@ export async function editText(path, line = 1) {
   ];
   await load();
   dialog(path, [refusal, editor], { actions, size: "wide", isDirty: () => editor.value !== opened });
-  const offset = opened.split("\n", line - 1).reduce((total, each) => total + each.length + 1, 0);
+  const offset = opened.split("\n", line - 1).reduce((total, text) => total + text.length + 1, 0);
   editor.setSelectionRange(offset, offset);
   editor.scrollTop = (line - 8) * (editor.scrollHeight / Math.max(22, opened.split("\n").length));
 }

@@ -1,10 +1,10 @@
-// A searchable list beside a page.
+// Draws a searchable list beside a page.
 
 import { fill, h } from "./dom.js";
 import { matches } from "./format.js";
 import { button, search } from "./widgets.js";
 
-/** `show` takes entries with `name`, `section`, `mark`, `isCurrent` and `choose`. */
+/** Returns a sidebar, whose `show` takes entries with `name`, `section`, `mark`, `isCurrent` and `choose`. */
 export function sidebar(label, ...tools) {
   const list = h("nav", { "aria-label": label });
   let [entries, query] = [[], ""];
@@ -15,11 +15,11 @@ export function sidebar(label, ...tools) {
       tabindex: isCurrent ? 0 : -1,
     });
   const draw = () => {
-    const found = entries.filter((each) => matches(query, each.name, each.section));
-    const sections = [...Map.groupBy(found, (each) => each.section ?? "")].sort(([a], [b]) => a.localeCompare(b));
+    const found = entries.filter((item) => matches(query, item.name, item.section));
+    const sections = [...Map.groupBy(found, (item) => item.section ?? "")].sort(([a], [b]) => a.localeCompare(b));
     fill(
       list,
-      sections.map(([section, own]) => [section && h("h3.clip", section), own.map(entry)]),
+      sections.map(([section, members]) => [section && h("h3.clip", section), members.map(entry)]),
       query && !found.length && h("p.padded.muted", "Nothing matches."),
     );
     if (!list.querySelector("[aria-current=true]")) list.querySelector("button")?.setAttribute("tabindex", 0);

@@ -1,11 +1,11 @@
-// The pieces that pages are made of.
+// Builds the pieces that pages are made of.
 
 import { fill, finishForms, h, icon, parameter, remember } from "./dom.js";
 import { matches, number } from "./format.js";
 
 const PAGE_SIZE = 25;
 
-/** `kind` holds classes. An action that fails says why, and one that is under way is not started again. */
+/** Returns a button with the classes in `kind`. An action that fails says why, and none is started twice at once. */
 export function button(label, action, { icon: name, kind = "", ...more } = {}) {
   const isSquare = kind.includes("square");
   const element = h(
@@ -23,6 +23,11 @@ export function button(label, action, { icon: name, kind = "", ...more } = {}) {
   return element;
 }
 
+export function removeButton(label, action) {
+  return button(label, action, { icon: "trash", kind: "quiet square edits" });
+}
+
+/** Runs an action, and shows its error as a toast. */
 export async function reported(action) {
   try {
     await action();
@@ -33,12 +38,12 @@ export async function reported(action) {
 }
 
 export function toast(text, tone = "good") {
-  const [toasts, own] = [document.getElementById("toasts"), notice(tone, text)];
-  toasts.append(own);
+  const [toasts, message] = [document.getElementById("toasts"), notice(tone, text)];
+  toasts.append(message);
   // Shown anew, it lies above any open dialog.
   toasts.hidePopover();
   toasts.showPopover();
-  setTimeout(() => own.remove(), tone === "good" ? 3500 : 10000);
+  setTimeout(() => message.remove(), tone === "good" ? 3500 : 10000);
 }
 
 export function notice(tone, ...content) {
@@ -48,6 +53,10 @@ export function notice(tone, ...content) {
 
 export function empty(name, title, text, ...actions) {
   return h("div.empty", icon(name), h("h2", title), h("p", text), actions);
+}
+
+export function emptyCard(...content) {
+  return h("div.card", empty(...content));
 }
 
 export function card(title, tools, ...content) {
@@ -69,9 +78,9 @@ export function search(label, oninput, value = "") {
   return h("label.search", icon("search"), input);
 }
 
-/** Each option is a value, or a value and its label. */
+/** Returns a drop-down list. Each option is a value, or a value and its label. */
 export function select(label, options, chosen, onchange) {
-  const entries = options.map((each) => (Array.isArray(each) ? each : [each, each]));
+  const entries = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   const onchoice = (event) => reported(() => onchange(event.target.value));
   return h(
     "select",
@@ -103,7 +112,7 @@ export function segments(options, chosen, onchange) {
   return draw(chosen);
 }
 
-/** `panels` has, by id, a label and a function that gives the content. `refresh` draws the open one again. */
+/** Returns tabs. `panels` has, by id, a label and a function that gives the content. `refresh` redraws the open one. */
 export function tabs(panels) {
   const ids = Object.keys(panels);
   const [list, panel] = [h("div.tabs", { role: "tablist" }), h("div.stack", { role: "tabpanel" })];
@@ -166,7 +175,7 @@ export function later(element, make) {
   return element;
 }
 
-/** Each column is a title, a function that gives a row's cell, and optionally a class. */
+/** Returns a table. Each column is a title, a function that gives a row's cell, and optionally a class. */
 export function table(columns, rows, kind) {
   return h(
     "div.scrolls",
@@ -178,7 +187,7 @@ export function table(columns, rows, kind) {
         "thead",
         h(
           "tr",
-          columns.map(([title, , own]) => h("th", { class: own, scope: "col" }, title)),
+          columns.map(([title, , classes]) => h("th", { class: classes, scope: "col" }, title)),
         ),
       ),
       h(
@@ -186,8 +195,8 @@ export function table(columns, rows, kind) {
         rows.map((row) =>
           h(
             "tr",
-            columns.map(([title, content, own]) =>
-              h("td", { class: own, "data-title": typeof title === "string" ? title : "" }, content(row)),
+            columns.map(([title, content, classes]) =>
+              h("td", { class: classes, "data-title": typeof title === "string" ? title : "" }, content(row)),
             ),
           ),
         ),
@@ -196,7 +205,7 @@ export function table(columns, rows, kind) {
   );
 }
 
-/** A card with a table of things that have names. `view` keeps the search and the length between redraws. */
+/** Returns a card with a table of things that have names. `view` keeps the search and the length between redraws. */
 export function searchableTable(title, columns, rows, view) {
   const body = h("div");
   const draw = () => {
@@ -221,7 +230,7 @@ export function searchableTable(title, columns, rows, view) {
   return card(title, rows.length > 8 && search(`Search ${title.toLowerCase()}`, onsearch, view.query), body);
 }
 
-/** A table whose rows the server gives a page at a time. `view` keeps the page between redraws. */
+/** Returns a table whose rows the server gives a page at a time. `view` keeps the page between redraws. */
 export async function pagedTable(columns, fetchRows, view, nothing) {
   const body = h("div");
   const draw = async (offset) => {

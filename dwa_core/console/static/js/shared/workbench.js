@@ -1,4 +1,4 @@
-// A list of declarations with an editor beside it. Edits stay in the browser until they are saved.
+// Draws a list of declarations with an editor beside it. Edits stay in the browser until they are saved.
 
 import { above, consequences } from "./consequences.js";
 import { askToDelete } from "./dependents.js";
@@ -10,11 +10,11 @@ import { mayRetain } from "./retention.js";
 import { saveBar, saving } from "./saving.js";
 import { editText, lookAgain, poll } from "./shell.js";
 import { sidebar } from "./sidebar.js";
-import { button, heading, toast } from "./widgets.js";
+import { button, heading, removeButton, toast } from "./widgets.js";
 
 export class Workbench {
   items = [];
-  /** The Draft in hand; null while the page shows its overview. */
+  /** This is the Draft that is being edited, or null while the page shows its overview. */
   edit = null;
   #writes = 0;
 
@@ -43,12 +43,12 @@ export class Workbench {
     fill(main, h("div.split", this.sidebar, above(this.consequences, this.content)));
   }
 
-  /** As it was saved when the user saw it; null for a new one. */
+  /** Returns the item as it was saved when the user saw it, or null for a new one. */
   get item() {
     return this.edit?.item ?? null;
   }
 
-  /** The values as they are being edited. */
+  /** Returns the values as they are being edited. */
   get draft() {
     return this.edit?.values ?? null;
   }
@@ -59,10 +59,10 @@ export class Workbench {
     return hasChanged || unfinishedForms(this.content).length > 0;
   }
 
-  /** `alongside` is the promise of what else the page needs before it is drawn. */
+  /** Loads the items, and draws the page once `alongside`, the promise of what else it needs, has resolved. */
   async start(alongside) {
     await Promise.all([this.fetchItems(), alongside]);
-    this.show(this.items.find((each) => each.name === parameter("name")) ?? this.#first());
+    this.show(this.items.find((item) => item.name === parameter("name")) ?? this.#first());
   }
 
   async fetchItems() {
@@ -104,10 +104,7 @@ export class Workbench {
     if (!this.edit) return fill(this.content, page.overview());
     const file =
       item && button(item.file, () => editText(item.file), { kind: "link mono", title: "Open the file as text" });
-    const remove =
-      item &&
-      !page.isLocked?.() &&
-      button(`Delete ${page.noun}`, () => this.remove(), { icon: "trash", kind: "quiet square edits" });
+    const remove = item && !page.isLocked?.() && removeButton(`Delete ${page.noun}`, () => this.remove());
     fill(this.content, () => [
       heading(item?.name ?? `New ${page.noun}`, file ?? "Not saved yet", page.tools?.(), remove, this.saveBar),
       this.refusal,
@@ -131,7 +128,7 @@ export class Workbench {
     this.saveBar.update();
   }
 
-  /** For a button that acts on the saved item: edits in hand are saved first, if the user agrees. */
+  /** Runs an action on the saved item. Unsaved edits are saved first, if the user agrees. */
   async ifSaved(verb, action) {
     const { edit } = this;
     if (this.isDirty) {
@@ -159,7 +156,7 @@ export class Workbench {
     if (consent) await this.#write(edit, (more) => edit.remove({ ...consent, ...more }));
   }
 
-  /** Resolves to whether it succeeded. A large project takes seconds, in which another item may be opened. */
+  /** Saves or deletes, and resolves to whether that succeeded. Another item may be opened meanwhile. */
   #write(edit, write) {
     const attempt = async (more) => {
       const before = edit.item;
@@ -185,7 +182,7 @@ export class Workbench {
   }
 
   #listed(item) {
-    return item && this.items.find((each) => each.name === item.name);
+    return item && this.items.find((listed) => listed.name === item.name);
   }
 
   #first() {

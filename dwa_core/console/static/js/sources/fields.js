@@ -1,29 +1,26 @@
-// A source's fields: their names, types and classifications, and how each is read.
+// Edits a source's fields: their names, types and classifications, and how each is read.
 
 import { typeControl } from "../models/attributes.js";
 import { post } from "../shared/api.js";
-import { fill, h } from "../shared/dom.js";
+import { edited, fill, h } from "../shared/dom.js";
 import { counted, matches } from "../shared/format.js";
-import { assign, chips, choice, entriesOf, field, flag, isTrue, text } from "../shared/forms.js";
+import { assign, chips, choice, entriesOf, field, flag, isTrue, keyOf, text } from "../shared/forms.js";
 import { section } from "../shared/sections.js";
 import { session } from "../shared/shell.js";
-import { button, card, search, toast } from "../shared/widgets.js";
-import { AMBIGUOUS_TIMES, setting } from "./settings.js";
+import { button, card, removeButton, search, toast } from "../shared/widgets.js";
+import { AMBIGUOUS_TIMES, half, readsFiles, setting } from "./settings.js";
 
 const CATEGORIES = ["personal", "contact", "financial", "secret"];
 const PARSE_AS = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "epochDays", "epochSeconds", "epochMillis", "base64"];
 const PLAIN_KEYS = ["fieldKey", "path", "dataType", "classification", "renamedFrom"];
 
-/** As mappings name it. */
-export const keyOf = ({ path, fieldKey }) => [path, fieldKey].filter(Boolean).join(".").replaceAll("[]", "");
-
-export function fieldsTab(bench, sample) {
-  const fields = (bench.draft.fields = entriesOf(bench.draft.fields));
+export function fieldsTab(workbench, sample) {
+  const fields = (workbench.draft.fields = entriesOf(workbench.draft.fields));
   const [body, total] = [h("div.entries"), h("span")];
   let query = "";
   const changed = () => {
     draw();
-    body.dispatchEvent(new Event("edit", { bubbles: true }));
+    edited(body);
   };
   const remove = (entry) => {
     fields.splice(fields.indexOf(entry), 1);
@@ -35,12 +32,18 @@ export function fieldsTab(bench, sample) {
     body.lastChild.querySelector("input").focus();
   };
   function draw() {
-    const shown = fields.filter((each) => !each.fieldKey || matches(query, keyOf(each), each.description));
+    const shown = fields.filter((values) => !values.fieldKey || matches(query, keyOf(values), values.description));
     fill(total, counted(fields.length, "field"));
     fill(
       body,
-      h("div.entry.titles", { "aria-hidden": true }, h("span", "Name in the file"), h("span", "Type"), h("span", "Sensitive")),
-      shown.map((each) => entry(each, remove)),
+      h(
+        "div.entry.titles",
+        { "aria-hidden": true },
+        h("span", "Name in the file"),
+        h("span", "Type"),
+        h("span", "Sensitive"),
+      ),
+      shown.map((values) => entry(values, remove)),
     );
   }
   const onsearch = (value) => {
@@ -55,31 +58,33 @@ export function fieldsTab(bench, sample) {
     h(
       "footer.row.edits",
       button("Add field", add, { icon: "plus" }),
-      !bench.draft.table && !bench.draft.extract && button("Detect fields", () => detect(bench, sample), { icon: "spark" }),
+      readsFiles(workbench.draft) && button("Detect fields", () => detect(workbench, sample), { icon: "spark" }),
     ),
   );
 }
 
 /** Adds the sample's fields that are not declared. A source that is not saved also loses those that it lacks. */
-export async function detect(bench, sample) {
+export async function detect(workbench, sample) {
   const given = sample.upload ?? sample.shownPath ?? sample.chosen;
   if (!given) return toast("Upload a sample first, or set a path that matches a landed file.", "warn");
-  const [{ values, notes, problem }] = await post("/samples/source", { sample: given, format: bench.draft.format });
+  const [{ values, notes, problem }] = await post("/samples/source", { sample: given, format: workbench.draft.format });
   if (problem) return toast(`The fields could not be detected, as ${problem}`, "bad");
-  const { draft, item } = bench;
-  const namesOf = (each) =>
-    [each.fieldKey, each.renamedFrom, each.alsoKnownAs].flat().flatMap((fieldKey) => fieldKey ? keyOf({ ...each, fieldKey }).toLowerCase() : []);
+  const { draft, item } = workbench;
+  const namesOf = (declaredField) =>
+    [declaredField.fieldKey, declaredField.renamedFrom, declaredField.alsoKnownAs]
+      .flat()
+      .flatMap((fieldKey) => (fieldKey ? keyOf({ ...declaredField, fieldKey }).toLowerCase() : []));
   const found = new Set(values.fields.flatMap(namesOf));
-  const declared = entriesOf(draft.fields).filter((each) => each.fieldKey);
-  const kept = declared.filter((each) => item || namesOf(each).some((name) => found.has(name)));
+  const declared = entriesOf(draft.fields).filter((declaredField) => declaredField.fieldKey);
+  const kept = declared.filter((declaredField) => item || namesOf(declaredField).some((name) => found.has(name)));
   const known = new Set(kept.flatMap(namesOf));
-  const added = values.fields.filter((each) => !known.has(keyOf(each).toLowerCase()));
+  const added = values.fields.filter((declaredField) => !known.has(keyOf(declaredField).toLowerCase()));
   // How a saved source reads its files is not changed in passing.
   if (!item) Object.assign(draft, { ...values, ...draft }, values.format && { format: values.format });
   if (!item && !draft.name) draft.name = values.name;
   draft.fields = [...kept, ...added];
   sample.notes = notes;
-  bench.draw();
+  workbench.draw();
   const dropped = declared.length - kept.length;
   return toast(`Added ${counted(added.length, "field")}${dropped ? `, and removed ${dropped} that it lacks` : ""}.`);
 }
@@ -106,11 +111,18 @@ function entry(values, remove) {
     { role: "group", "aria-label": `Field ${keyOf(values)}` },
     control(
       text(values, "fieldKey", { "aria-label": "Field name", class: "mono", placeholder: "Name" }),
-      (values.path || others.length > 0) && h("small.clip", [values.path && `in ${values.path}`, ...others].filter(Boolean).join(" · ")),
+      (values.path || others.length > 0) &&
+        h("small.clip", [values.path && `in ${values.path}`, ...others].filter(Boolean).join(" · ")),
     ),
     setting("dataType", control(typeControl(values))),
-    control(h("input", { type: "checkbox", "aria-label": "Sensitive", checked: isTrue(classification.sensitive), onchange })),
-    h("div.row", opener, button(`Remove ${name}`, () => remove(values), { icon: "trash", kind: "quiet square edits" })),
+    control(
+      h("input", { type: "checkbox", "aria-label": "Sensitive", checked: isTrue(classification.sensitive), onchange }),
+    ),
+    h(
+      "div.row",
+      opener,
+      removeButton(`Remove ${name}`, () => remove(values)),
+    ),
     more,
   );
   const reveal = (key) => {
@@ -121,18 +133,28 @@ function entry(values, remove) {
 }
 
 function details(values, classification) {
-  const own = (key, label, control, hint) => setting(key, field(label, control, { size: "half", hint }));
   return [
     field("Field description", text(values, "description"), { size: "half" }),
     field("Category", text(classification, "category", { placeholder: "None", choices: CATEGORIES }), { size: "half" }),
-    own("parseAs", "Parse as", text(values, "parseAs", { class: "mono", placeholder: "ISO", choices: PARSE_AS })),
-    own("onInvalid", "A bad value", choice(values, "onInvalid", [["reject", "Rejects its row"], ["empty", "Loads as NULL"]])),
-    own("alsoKnownAs", "Also known as", chips(values, "alsoKnownAs"), "Other names that a file may have for it."),
-    own("since", "In files since", text(values, "since", { type: "date" }), "Earlier deliveries may lack it."),
-    own("path", "Within", text(values, "path", { class: "mono", placeholder: "customer.address or lines[]" })),
-    own("fieldAlias", "Name in Published", text(values, "fieldAlias", { placeholder: "The same" })),
-    own("width", "Width", text(values, "width", { type: "number", min: 1, placeholder: "In a file of fixed width" })),
-    own("ambiguousTime", "A time that occurs twice", choice(values, "ambiguousTime", [["", "As for its source"], ...AMBIGUOUS_TIMES])),
+    half("parseAs", "Parse as", text(values, "parseAs", { class: "mono", placeholder: "ISO", choices: PARSE_AS })),
+    half(
+      "onInvalid",
+      "A bad value",
+      choice(values, "onInvalid", [
+        ["reject", "Rejects its row"],
+        ["empty", "Loads as NULL"],
+      ]),
+    ),
+    half("alsoKnownAs", "Also known as", chips(values, "alsoKnownAs"), "Other names that a file may have for it."),
+    half("since", "In files since", text(values, "since", { type: "date" }), "Earlier deliveries may lack it."),
+    half("path", "Within", text(values, "path", { class: "mono", placeholder: "customer.address or lines[]" })),
+    half("fieldAlias", "Name in Published", text(values, "fieldAlias", { placeholder: "The same" })),
+    half("width", "Width", text(values, "width", { type: "number", min: 1, placeholder: "In a file of fixed width" })),
+    half(
+      "ambiguousTime",
+      "A time that occurs twice",
+      choice(values, "ambiguousTime", [["", "As for its source"], ...AMBIGUOUS_TIMES]),
+    ),
     setting("optional", h("div.field.half", flag(values, "optional", "A file may lack it"))),
     setting("round", h("div.field.half", flag(values, "round", "Round extra decimals"))),
   ];

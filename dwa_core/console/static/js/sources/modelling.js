@@ -4,12 +4,11 @@ import { post } from "../shared/api.js";
 import { dialog } from "../shared/dialogs.js";
 import { address, h } from "../shared/dom.js";
 import { counted } from "../shared/format.js";
-import { chips, entriesOf, field, isTrue, onEdit, text } from "../shared/forms.js";
+import { chips, entriesOf, field, keyNames, keyOf, onEdit, text } from "../shared/forms.js";
 import { live } from "../shared/live.js";
 import { saving } from "../shared/saving.js";
 import { poll } from "../shared/shell.js";
 import { button, notice, select, toast } from "../shared/widgets.js";
-import { keyOf } from "./fields.js";
 
 const PATTERNS = [
   ["incremental", "Some rows, which add or change keys"],
@@ -28,7 +27,7 @@ export async function showModelling({ name: source, values }) {
     return isFirst ? first : post("/samples/objects", { source, object: choices.object, key });
   };
   const outcome = live(h("div.stack.snug"), async () => described(await propose()));
-  const fields = entriesOf(values.fields).filter((each) => !`${each.path}${each.fieldKey}`.includes("[]"));
+  const fields = entriesOf(values.fields).filter((entry) => !`${entry.path}${entry.fieldKey}`.includes("[]"));
   const hasOwnPattern = Boolean(first.group?.loadingPattern);
   const form = h(
     "div.fields",
@@ -54,11 +53,11 @@ export async function showModelling({ name: source, values }) {
       ...(pattern !== "incremental" && !hasOwnPattern && { loadingPattern: pattern }),
       ...rest,
     });
-    const items = objects.map((each) => ({ kind: "models", values: withPattern(each) }));
+    const items = objects.map((object) => ({ kind: "models", values: withPattern(object) }));
     await post("/project", { items: [...items, { kind: "mappings", values: group }] });
     close();
     const next = objects.length > 0 && h("a", { href: address("/marts", { star: objects[0].name }) }, "Draft a star");
-    toast([`Saved ${[...objects.map((each) => each.name), `the group ${group.name}`].join(" and ")}. `, next]);
+    toast([`Saved ${[...objects.map((object) => object.name), `the group ${group.name}`].join(" and ")}. `, next]);
     await poll();
   };
   const { close } = dialog(`Draft an object for ${source}`, [refusal, onEdit(form, () => outcome.update()), outcome], {
@@ -76,15 +75,15 @@ function described({ objects, group, questions }) {
       "div",
       h("strong", name),
       ` has ${counted(attributes.length, "attribute")}, and the key `,
-      attributes.flatMap((each) => (isTrue(each.businessKey) ? each.name : [])).join(" and "),
+      keyNames({ attributes }).join(" and "),
       ".",
-      relations.length > 0 && ` It belongs to ${relations.map((each) => each.to).join(" and ")}.`,
+      relations.length > 0 && ` It belongs to ${relations.map((relation) => relation.to).join(" and ")}.`,
     );
   const mappings =
     group && h("div", "The group ", h("strong", group.name), ` has ${counted(group.mappings.length, "mapping")}.`);
   return [
     h("div.card.list", objects.map(line), mappings || h("div", "Nothing tells its rows apart, so nothing is drafted.")),
     // The form has asked that already.
-    questions.filter((each) => !each.includes("loadingPattern")).map((each) => notice("busy", each)),
+    questions.filter((question) => !question.includes("loadingPattern")).map((question) => notice("busy", question)),
   ];
 }

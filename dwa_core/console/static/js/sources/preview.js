@@ -1,4 +1,4 @@
-// What the source in hand makes of its sample, by the very code that takes files in.
+// Shows what the edited source makes of its sample, by the very code that takes files in.
 
 import { post } from "../shared/api.js";
 import { h } from "../shared/dom.js";
@@ -11,43 +11,64 @@ import { button, empty, notice, select, table, toggle } from "../shared/widgets.
 import { detect } from "./fields.js";
 import { uploadButton } from "./sample.js";
 
-/** `reveal` takes the setting that would mend a file. */
-export function previewPanel(bench, sample, reveal) {
+/** Returns the panel. `reveal` takes the setting that would mend a file. */
+export function previewPanel(workbench, sample, reveal) {
   const choose = (chosen) => {
     sample.choose(chosen);
     body.update(0);
   };
   const body = live(h("div"), async () => {
-    const { draft, item } = bench;
+    const { draft, item } = workbench;
     if (!draft) return null;
     if (session.problems.length) return empty("warning", "No preview", "It comes back once the project is mended.");
-    const notes = sample.notes.map((each) => notice("busy", each));
-    const fields = entriesOf(draft.fields).filter((each) => each.fieldKey);
-    if (!fields.length) return withoutFields(bench, sample, notes);
-    const found = await post("/samples/preview", { values: { ...draft, fields }, name: item?.name, sample: sample.chosen });
-    if (found.problems.length) return h("div.stack.padded", found.problems.map((each) => notice("warn", problemText(each))));
+    const notes = sample.notes.map((note) => notice("busy", note));
+    const fields = entriesOf(draft.fields).filter((field) => field.fieldKey);
+    if (!fields.length) return withoutFields(workbench, sample, notes);
+    const found = await post("/samples/preview", {
+      values: { ...draft, fields },
+      name: item?.name,
+      sample: sample.chosen,
+    });
+    if (found.problems.length)
+      return h(
+        "div.stack.padded",
+        found.problems.map((problem) => notice("warn", problemText(problem))),
+      );
     Object.assign(sample, { shownPath: found.path, mayLand: !found.obstacle });
     if (!found.path) return empty("search", "No landed file matches its path", "Upload a sample to try it on.");
     return [
-      h("div.toolbar", sample.upload ? ofUpload(bench, sample, found, choose) : ofLanded(found, choose)),
-      h("div.stack.padded.snug", verdict(found, reveal), undeclared(found, () => detect(bench, sample)), notes),
-      found.tables.map((each) => rowsOf(each, found)),
+      h("div.toolbar", sample.upload ? ofUpload(workbench, sample, found, choose) : ofLanded(found, choose)),
+      h(
+        "div.stack.padded.snug",
+        verdict(found, reveal),
+        undeclared(found, () => detect(workbench, sample)),
+        notes,
+      ),
+      found.tables.map((level) => rowsOf(level, found)),
       found.invalidValues.length > 0 && [h("h3.padded", "Bad values"), badValues(found.invalidValues)],
     ];
   });
   const element = h("section.card.preview", { "aria-label": "Preview" });
-  element.append(h("header", h("h2.grow", "Preview"), uploadButton("Try another file", choose, { zone: element })), body);
+  element.append(
+    h("header", h("h2.grow", "Preview"), uploadButton("Try another file", choose, { zone: element })),
+    body,
+  );
   body.update(0);
   return Object.assign(element, { update: body.update });
 }
 
-function withoutFields(bench, sample, notes) {
+function withoutFields(workbench, sample, notes) {
   const text = sample.chosen
     ? "Set what is known of the format, and detect them; or add them by hand."
     : "Add them by hand, or give it a file to detect them from.";
   return [
     notes.length > 0 && h("div.stack.padded", notes),
-    empty("table", "It has no fields yet", text, sample.chosen && button("Detect them", () => detect(bench, sample))),
+    empty(
+      "table",
+      "It has no fields yet",
+      text,
+      sample.chosen && button("Detect them", () => detect(workbench, sample)),
+    ),
   ];
 }
 
@@ -58,9 +79,9 @@ function ofLanded({ path, paths, pathCount }, choose) {
   ];
 }
 
-function ofUpload(bench, sample, { path, obstacle }, choose) {
-  const land = () => bench.ifSaved("load a file", (item) => sample.land(item).then(() => bench.draw()));
-  const load = bench.item
+function ofUpload(workbench, sample, { path, obstacle }, choose) {
+  const land = () => workbench.ifSaved("load a file", (item) => sample.land(item).then(() => workbench.draw()));
+  const load = workbench.item
     ? button("Load this file", land, { icon: "play", kind: "small" })
     : toggle("Load it with the save", sample.isWanted, (isOn) => (sample.isWanted = isOn));
   return [
@@ -87,7 +108,11 @@ function verdict({ held, mend, rowsRead, rowsRejected, deliveryTime, isCut }, re
 function undeclared({ ignoredColumns }, add) {
   return (
     ignoredColumns.length > 0 &&
-    notice("busy", `Not declared, and so not loaded: ${ignoredColumns.join(", ")}. `, button("Add them", add, { kind: "link" }))
+    notice(
+      "busy",
+      `Not declared, and so not loaded: ${ignoredColumns.join(", ")}. `,
+      button("Add them", add, { kind: "link" }),
+    )
   );
 }
 
@@ -107,10 +132,10 @@ function rowsOf({ label, fields, rows }, { tables }) {
 
 function badValues(values) {
   const columns = [
-    ["Row", (each) => number(each.rowNumber), "number"],
-    ["Field", (each) => each.field],
-    ["Value", (each) => cell(each.value)],
-    ["Reason", (each) => each.reason],
+    ["Row", (bad) => number(bad.rowNumber), "number"],
+    ["Field", (bad) => bad.field],
+    ["Value", (bad) => cell(bad.value)],
+    ["Reason", (bad) => bad.reason],
   ];
   return table(columns, values);
 }

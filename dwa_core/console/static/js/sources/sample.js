@@ -1,4 +1,4 @@
-// The file that the source in hand is tried on. One that is uploaded stays in this tab until it is loaded.
+// Holds the file that the edited source is tried on. One that is uploaded stays in this tab until it is loaded.
 
 import { ApiError, post } from "../shared/api.js";
 import { h, icon, parameter, remember } from "../shared/dom.js";
@@ -9,13 +9,13 @@ import { reported, toast } from "../shared/widgets.js";
 const MOST_BYTES = 20_000_000;
 
 export class Sample {
-  /** An upload, as its name and its Base64; a landed path; or null for the newest that the source matches. */
+  /** This is an upload, as its name and its Base64; a landed path; or null for the newest that the source matches. */
   chosen = parameter("sample");
-  /** What drafting had to say of it. */
+  /** These are the notes from drafting it. */
   notes = [];
-  /** The path that the preview shows. */
+  /** This is the path that the preview shows. */
   shownPath = null;
-  /** Whether the upload is to be loaded with the first save, and whether it can be. */
+  /** These say whether the upload is to be loaded with the first save, and whether it can be. */
   isWanted = true;
   mayLand = false;
   #edit;
@@ -26,7 +26,7 @@ export class Sample {
     return this.chosen?.content === undefined ? null : this.chosen;
   }
 
-  /** Whether the preview has yet to find the file that it is to show. */
+  /** Returns whether the preview has yet to find the file that it is to show. */
   get isAwaited() {
     return this.chosen ? !this.upload && this.chosen !== this.shownPath : !this.shownPath;
   }
@@ -76,7 +76,7 @@ async function uploadOf(file) {
   return { name: file.name, content: file.size ? reader.result.slice(reader.result.lastIndexOf(",") + 1) : "" };
 }
 
-/** A button that asks for a file. One that is dropped on `zone` counts too. */
+/** Returns a button that asks for a file. One that is dropped on `zone` counts too. */
 export function uploadButton(label, take, { kind, zone } = {}) {
   const read = async (file) => {
     element.ariaBusy = "true";

@@ -1,4 +1,4 @@
-// Where a source's rows come from, how its files are written, and which of its deliveries are accepted.
+// Edits where a source's rows come from, how its files are written, and which of its deliveries are accepted.
 
 import { h } from "../shared/dom.js";
 import { chips, choice, field, isTrue, text } from "../shared/forms.js";
@@ -22,7 +22,8 @@ export function setting(key, element) {
   return element;
 }
 
-const half = (key, label, control, hint) => setting(key, field(label, control, { size: "half", hint }));
+export const readsFiles = (values) => !values.table && !values.extract;
+export const half = (key, label, control, hint) => setting(key, field(label, control, { size: "half", hint }));
 const form = (...content) => h("fieldset.card.padded.fields", { disabled: !session.mayEdit }, content);
 
 export function originFields({ draft }) {
@@ -62,7 +63,7 @@ export function originFields({ draft }) {
 
 export function formatTab({ draft }) {
   const format = section(draft, "format");
-  const own = (key, label, control, hint) => half(`format.${key}`, label, control, hint);
+  const formatField = (key, label, control, hint) => half(`format.${key}`, label, control, hint);
   const told = (key, values) => choice(format, key, [["", "By the extension"], ...values]);
   const count = (key) => text(format, key, { type: "number", min: 0, placeholder: "0" });
   const unlessDefault = (key, isDefault, value) => (isDefault ? delete format[key] : (format[key] = value));
@@ -73,21 +74,25 @@ export function formatTab({ draft }) {
   ];
   const quote = format.quote ?? '"';
   return form(
-    own("type", "File type", told("type", TYPES)),
-    own("compression", "Compression", told("compression", COMPRESSIONS)),
-    own("delimiter", "Delimiter", marks(format, "delimiter", "Found from the header"), "\\t is a tab."),
-    own("encoding", "Encoding", text(format, "encoding", { placeholder: "utf-8", choices: ENCODINGS })),
-    own(
+    formatField("type", "File type", told("type", TYPES)),
+    formatField("compression", "Compression", told("compression", COMPRESSIONS)),
+    formatField("delimiter", "Delimiter", marks(format, "delimiter", "Found from the header"), "\\t is a tab."),
+    formatField("encoding", "Encoding", text(format, "encoding", { placeholder: "utf-8", choices: ENCODINGS })),
+    formatField(
       "quote",
       "Quote",
-      select("Quote", quotes.some(([each]) => each === quote) ? quotes : [...quotes, quote], quote, (value) =>
+      select("Quote", quotes.some(([mark]) => mark === quote) ? quotes : [...quotes, quote], quote, (value) =>
         unlessDefault("quote", value === '"', value),
       ),
     ),
-    own("escape", "Escape", text(format, "escape", { class: "mono", maxlength: 1, placeholder: "The quote, doubled" })),
-    own("skipRows", "Lines to skip first", count("skipRows")),
-    own("skipLastRows", "Lines to skip at the end", count("skipLastRows")),
-    own(
+    formatField(
+      "escape",
+      "Escape",
+      text(format, "escape", { class: "mono", maxlength: 1, placeholder: "The quote, doubled" }),
+    ),
+    formatField("skipRows", "Lines to skip first", count("skipRows")),
+    formatField("skipLastRows", "Lines to skip at the end", count("skipLastRows")),
+    formatField(
       "decimal",
       "Decimal mark",
       choice(format, "decimal", [
@@ -96,9 +101,9 @@ export function formatTab({ draft }) {
         [",", "Comma"],
       ]),
     ),
-    own("nullValues", "Texts that mean NULL", chips(format, "nullValues")),
-    own("lineEnd", "Line end", marks(format, "lineEnd", "A line break")),
-    own("sheet", "Sheet", text(format, "sheet", { placeholder: "The one with the fields" })),
+    formatField("nullValues", "Texts that mean NULL", chips(format, "nullValues")),
+    formatField("lineEnd", "Line end", marks(format, "lineEnd", "A line break")),
+    formatField("sheet", "Sheet", text(format, "sheet", { placeholder: "The one with the fields" })),
     half(
       "recordsAt",
       "Records at",
@@ -115,10 +120,11 @@ export function formatTab({ draft }) {
   );
 }
 
-/** A text in which a tab or a line break can be typed. */
+/** Returns a text box in which a tab or a line break can be typed. */
 function marks(values, key, placeholder) {
   const oninput = ({ target: { value } }) => {
-    if (value) values[key] = Object.entries(ESCAPES).reduce((own, [mark, typed]) => own.replaceAll(typed, mark), value);
+    if (value)
+      values[key] = Object.entries(ESCAPES).reduce((result, [mark, typed]) => result.replaceAll(typed, mark), value);
     else delete values[key];
   };
   const value = String(values[key] ?? "").replace(/[\t\n\r]/g, (mark) => ESCAPES[mark]);
@@ -126,38 +132,37 @@ function marks(values, key, placeholder) {
 }
 
 export function deliveriesTab({ draft, edit }) {
-  const own = (key, label, more, hint) => half(key, label, text(draft, key, more), hint);
-  const ofFiles = !draft.table && !draft.extract;
+  const textField = (key, label, more, hint) => half(key, label, text(draft, key, more), hint);
   return form(
-    own(
+    textField(
       "maxRejectedRows",
       "Rejected rows allowed",
       { placeholder: "0" },
       "A count, or a share such as 1%. A file with more is held.",
     ),
-    own(
+    textField(
       "maxDeletedShare",
       "Share of keys that may be deleted",
       { placeholder: "0.5", inputmode: "decimal" },
       "By one complete delivery.",
     ),
-    own("expectEvery", "Expect a delivery every", { placeholder: "Never late" }, "Such as 26h."),
-    own(
+    textField("expectEvery", "Expect a delivery every", { placeholder: "Never late" }, "Such as 26h."),
+    textField(
       "timeZone",
       "Time zone",
       { placeholder: "UTC", choices: Intl.supportedValuesOf("timeZone") },
       "Of dates in paths, and of times with no offset.",
     ),
     setting("retain", retainField(edit, "half")),
-    ofFiles && [
-      own("fullPath", "Path of snapshots", { class: "mono", placeholder: "None" }, "Files that have all rows."),
-      own(
+    readsFiles(draft) && [
+      textField("fullPath", "Path of snapshots", { class: "mono", placeholder: "None" }, "Files that have all rows."),
+      textField(
         "completeWhen",
         "Marker file",
         { class: "mono", placeholder: "None" },
         "Such as _SUCCESS. A folder waits for it.",
       ),
-      own(
+      textField(
         "batchWindow",
         "Gather files for",
         { placeholder: "No time" },
