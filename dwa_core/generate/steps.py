@@ -125,7 +125,16 @@ class Step:
     @property
     def is_one_instant(self) -> bool:
         """Return whether no key can have more than one event, so that there is nothing to put in order."""
-        has_own_times = (
-            self.group.effective_from or self.group.needs_all_events or self.is_clipped or self.batch.horizon
-        )
-        return self.batch.deliveries is not None and len(self.batch.deliveries) <= 1 and not has_own_times
+        return self.batch.deliveries is not None and len(self.batch.deliveries) <= 1 and not self._has_own_times
+
+    @property
+    def may_tie(self) -> bool:
+        """Return whether a key can have two events at one instant, of which one has to be chosen."""
+        times = [delivery.time for delivery in self.batch.deliveries or ()]
+        is_unknown = self.batch.deliveries is None or self.batch.is_repair
+        return is_unknown or self._has_own_times or len(set(times)) < len(times)
+
+    @property
+    def _has_own_times(self) -> bool:
+        """Return whether an event can happen at another time than its delivery's."""
+        return bool(self.group.effective_from or self.group.needs_all_events or self.is_clipped or self.batch.horizon)

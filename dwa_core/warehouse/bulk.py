@@ -14,7 +14,9 @@ from dwa_core.project.spec.types import Kind
 from dwa_core.warehouse.interfaces import Publication
 
 # PostgreSQL takes one part while the next is written.
-_CSV_PART = 2**25
+_TEXT_PART = 2**25
+# PostgreSQL reads its own text format in two thirds of the time that CSV takes.
+_AS_TEXT = r"FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '', NULLSTR '\N'"
 _SMALLEST_PART, _MOST_GROWTH, _CELL_BYTES = 2**16, 100, 12
 
 
@@ -27,7 +29,7 @@ class Upload:
 
 
 def uploads(
-    publications: Sequence[Publication], form: Literal["csv", "parquet"], *, has_time: bool = True
+    publications: Sequence[Publication], form: Literal["text", "parquet"], *, has_time: bool = True
 ) -> Iterator[Upload]:
     """Give the files for some publications of one source.
 
@@ -39,11 +41,11 @@ def uploads(
     levels, folder = local[0].published.levels.values(), local[0].rows[()].parent
     config = {
         "autoinstall_known_extensions": False,
-        "preserve_insertion_order": form == "csv",
+        "preserve_insertion_order": form == "text",
         "temp_directory": str(folder),
         "enable_external_file_cache": False,
         # Rows that wait for their turn to be written would take all that there is.
-        **({"memory_limit": "900MB"} if form == "csv" else {}),
+        **({"memory_limit": "900MB"} if form == "text" else {}),
     }
     with duckdb.connect(config=config) as engine, ThreadPoolExecutor(1) as writer:  # type: ignore[arg-type]
         parts = [
@@ -66,12 +68,24 @@ def uploads(
 
 def _written(engine: duckdb.DuckDBPyConnection, query: str, path: Path, form: str) -> Path:
     try:
-        engine.execute(f"COPY ({query}) TO {text(path)} (FORMAT {form}{', HEADER false' if form == 'csv' else ''})")
+        rows, options = (_escaped(engine, query), _AS_TEXT) if form == "text" else (query, "FORMAT parquet")
+        engine.execute(f"COPY ({rows}) TO {text(path)} ({options})")
     except duckdb.IOException:
         raise DiskFullError("There is too little disk space to prepare the rows.") from None
     except duckdb.OutOfMemoryException:
         raise TransientError("There is too little memory or disk space to prepare the rows.") from None
     return path
+
+
+def _escaped(engine: duckdb.DuckDBPyConnection, query: str) -> str:
+    """Return a query's rows with their text as PostgreSQL's text format spells it."""
+    rows, values = engine.sql(query), []
+    for name, kind in zip(rows.columns, rows.types, strict=True):
+        value = f'"{name}"'
+        for character, letter in zip("\\\t\n\r", "\\tnr", strict=True) if kind.id == "varchar" else ():
+            value = f"replace({value}, '{character}', '\\{letter}')"
+        values.append(value)
+    return f"SELECT {', '.join(values)} FROM ({query})"
 
 
 def ledger_rows(publications: Sequence[Publication]) -> dict[str, str]:
@@ -104,7 +118,7 @@ def _parts(
     """Return one query for a level's rows or, where their file might not fit on the disk, one for each part of them."""
     # Two parts are there at a time, and a connector may make a copy of its own, to encrypt it.
     most = max(_SMALLEST_PART, min(publication.room for publication in publications) // 6)
-    most = min(most, _CSV_PART) if form == "csv" else most
+    most = min(most, _TEXT_PART) if form == "text" else most
     paths = [publication.rows[level.steps] for publication in publications]
     if sum(path.stat().st_size for path in paths) * _MOST_GROWTH < most:
         return [_rows(level, publications, has_time)]
@@ -124,7 +138,7 @@ def _written_size(engine: duckdb.DuckDBPyConnection, rows: Path, form: str) -> t
     ((count, unpacked, cells),) = engine.execute(f"""
         SELECT sum(row_group_num_rows) FILTER (column_id = 0), sum(total_uncompressed_size), sum(row_group_num_rows)
         FROM parquet_metadata({text(rows)})""").fetchall()
-    return count or 0, 1 + (unpacked or 0) + (cells or 0) * _CELL_BYTES * (form == "csv")
+    return count or 0, 1 + (unpacked or 0) + (cells or 0) * _CELL_BYTES * (form == "text")
 
 
 def _rows(level: Level, publications: list[Publication], has_time: bool) -> str:

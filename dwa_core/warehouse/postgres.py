@@ -98,7 +98,7 @@ class PostgresSession(ServerSession):
 
     def publish(self, publications: Sequence[Publication]) -> list[str]:
         sizes: Counter[str] = Counter()
-        for upload in uploads(publications, "csv"):
+        for upload in uploads(publications, "text"):
             self._copy(upload, table := f'{upload.schema}."{upload.table}"')
             sizes[table] += upload.path.stat().st_size
         self.run(f"ANALYZE {table}" for table, size in sizes.items() if size > _BYTES_TO_ANALYZE)
@@ -106,7 +106,7 @@ class PostgresSession(ServerSession):
 
     def _copy(self, upload: Upload, table: str) -> None:
         columns = ", ".join(f'"{name}"' for name in upload.columns)
-        statement = self.prefix.applied(f"COPY {table} ({columns}) FROM STDIN (FORMAT csv)").encode()
+        statement = self.prefix.applied(f"COPY {table} ({columns}) FROM STDIN").encode()
         with _classified(), self._connection.cursor().copy(statement) as copy, upload.path.open("rb") as file:
             while piece := file.read(_PIECE_BYTES):
                 copy.write(piece)

@@ -1,5 +1,6 @@
 """What is particular to PostgreSQL: real processes side by side, enforced keys, grants, and scripts."""
 
+import json
 import random
 import subprocess
 import sys
@@ -234,3 +235,10 @@ def test_a_first_load_into_tables_that_were_analyzed_while_empty_does_not_scan_t
             sleep(0.01)
     ((added, scans),) = site.table("pg_stat_user_tables WHERE relname = 'thing'", "n_tup_ins, seq_scan")
     assert (added, scans < 20) == (2000, True)
+
+
+def test_text_that_means_something_to_copy_stays_text(site):
+    values = ["\\N", "\\.", "a\tb", "a\r\nb\rc", "ends with \\", '"quoted", too', "\\\\n", "\x01\x08", None]
+    lines = [json.dumps({"id": number, "v": value}) for number, value in enumerate(values)]
+    site.simple().land("t_2026-01-01.jsonl", "\n".join(lines)).load()
+    assert site.table("published.t", "id, v") == list(enumerate(values))
