@@ -24,9 +24,11 @@ from dwa_core.warehouse.interfaces import WarehouseError
 
 @dataclass(frozen=True)
 class Adopted:
+    """Says which environment has the warehouse now, and which had it before."""
+
     environment: str
     taken_from: str | None
-    """None if it was this environment's already."""
+    """This is None if the warehouse was this environment's already."""
     notes: list[str]
 
 
@@ -61,34 +63,32 @@ def _require_files(services: Services, ledger: Ledger) -> None:
 def _take_over(services: Services, ledger: Ledger, header: dict[str, str]) -> list[str]:
     """Make the views again that may read the original, and grant anew, as a copy may have its grants or none."""
     claim, access = ledger.claim(PROJECT), Access.of(services.project.settings.target)
-    stored = {each.ref: each for each in ledger.read(Definition) if each.shape}
-    shapes = {ref: Shape.model_validate_json(each.shape or "") for ref, each in stored.items()}
+    stored = {definition.ref: definition for definition in ledger.read(Definition) if definition.shape}
+    shapes = {ref: Shape.model_validate_json(definition.shape or "") for ref, definition in stored.items()}
     before = [table for shape in shapes.values() for table in shape.tables]
     notes = list(_revoke(ledger, before, access))
     shapes = {
-        ref: shape.with_tables(_granted_within(each, access) for each in shape.tables)
+        ref: shape.with_tables(_granted_within(table, access) for table in shape.tables)
         for ref, shape in with_views(shapes, ledger.dialect).items()
     }
-    queries, can = {each.full_name: each.query for each in before}, ledger.dialect.can
+    queries, can = {table.full_name: table.query for table in before}, ledger.dialect.can
     # Where views are bound, or the copy is another file, a table's name cannot mean the original's.
     tables = [
-        each
+        table
         for shape in shapes.values()
-        for each in shape.tables
-        if each.access.readers
-        or each.access.unmasked
-        or each.query != queries[each.full_name]
-        or (each.query and not can.binds_views and not can.keeps_files)
+        for table in shape.tables
+        if table.access.readers
+        or table.access.unmasked
+        or table.query != queries[table.full_name]
+        or (table.query and not can.binds_views and not can.keeps_files)
     ]
-    ddl, roles = (
-        Ddl(ledger.dialect),
-        {role for each in tables for role in (*each.access.readers, *each.access.unmasked)},
-    )
+    ddl = Ddl(ledger.dialect)
+    roles = {role for table in tables for role in (*table.access.readers, *table.access.unmasked)}
     definitions = (replace(stored[ref], shape=packed_shape(shape)) for ref, shape in shapes.items())
     statements: list[str | Statement] = [
         *ddl.schema_grants(SCHEMAS[:-1], sorted(roles)),
-        *ddl.statements(tables, {each.full_name: _granted_within(each, Access()) for each in before}),
-        *ledger.replace([each for each in definitions if each != stored[each.ref]]),
+        *ddl.statements(tables, {table.full_name: _granted_within(table, Access()) for table in before}),
+        *ledger.replace([definition for definition in definitions if definition != stored[definition.ref]]),
         ledger.delete(Announced),
         ledger.macros.stop_writers(),
         # With no project deployed, the original's commands and workers can write here no more.
@@ -99,8 +99,8 @@ def _take_over(services: Services, ledger: Ledger, header: dict[str, str]) -> li
 
 
 def _granted_within(table: Table, access: Access) -> Table:
-    readers = tuple(each for each in table.access.readers if each in access.readers)
-    unmasked = tuple(each for each in table.access.unmasked if each in access.unmasked)
+    readers = tuple(reader for reader in table.access.readers if reader in access.readers)
+    unmasked = tuple(role for role in table.access.unmasked if role in access.unmasked)
     return replace(table, access=replace(table.access, readers=readers, unmasked=unmasked))
 
 
@@ -112,6 +112,6 @@ def _revoke(ledger: Ledger, tables: Collection[Table], access: Access) -> Iterat
             granted.setdefault(role, []).append(table)
     for role, own in sorted(granted.items()):
         try:
-            ledger.commit(of_kind("structure", (ledger.dialect.d.revoke(each, role) for each in own)))
+            ledger.commit(of_kind("structure", (ledger.dialect.d.revoke(table, role) for table in own)))
         except WarehouseError as error:
             yield f"Nothing was revoked from {role}, a role of the original: {error}"

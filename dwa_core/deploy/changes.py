@@ -17,11 +17,11 @@ from dwa_core.publish.deliveries import settle
 
 @dataclass(frozen=True)
 class Consent:
-    """To rebuild these objects and marts or, with none, all that waits for it."""
+    """Holds a person's permission to rebuild these objects and marts or, with none named, all that waits for it."""
 
     objects: Collection[str] = ()
     discarded: Collection[str] = ()
-    """The sources, objects and marts whose only copy of something may be lost."""
+    """These sources, objects and marts may lose their only copy of something."""
     who: str = ""
 
     @property
@@ -39,20 +39,22 @@ class Pause(NamedTuple):
 
 @dataclass
 class Changes:
+    """Holds the decision on each definition: whether it is applied, rebuilt or paused."""
+
     comparison: Comparison
     causes: dict[Ref, str] = field(default_factory=dict)
-    """Why each definition that needs a rebuild for a reason of its own does."""
+    """This says why, for each definition that needs a rebuild for a reason of its own."""
     rebuilt: set[Ref] = field(default_factory=set)
     consented: dict[Ref, Pause] = field(default_factory=dict)
-    """Those that are rebuilt only as there is consent, with the pause that they would have otherwise."""
+    """These are rebuilt only because there is consent. Each has the pause that it would have otherwise."""
     waiting: set[Ref] = field(default_factory=set)
-    """Those that stay as they are deployed."""
+    """These stay as they are deployed."""
     paused: dict[Ref, Pause] = field(default_factory=dict)
-    """Those that wait, and those that are deployed but cannot run."""
+    """These wait, or are deployed but cannot run."""
 
     @property
     def applied(self) -> dict[Ref, Shape]:
-        """The wanted shapes that do not wait."""
+        """Return the wanted shapes that do not wait."""
         return {ref: shape for ref, shape in self.comparison.wanted.items() if ref not in self.waiting}
 
     def of_sources_first(self) -> "Changes":
@@ -73,12 +75,15 @@ class Changes:
     def wait(self, refs: Collection[Ref], pause: Pause) -> None:
         self.waiting |= set(refs)
         self.rebuilt -= set(refs)
-        self.paused |= {each: self.paused.get(each, pause) for each in refs}
+        self.paused |= {ref: self.paused.get(ref, pause) for ref in refs}
 
     def pause_marts(self) -> None:
-        """A mart waits with whatever it stands on. Each comes after its dimensions, which may search it in turn."""
+        """Make each mart wait with whatever it stands on.
+
+        It comes after its dimensions, which may search it in turn.
+        """
         for ref, shape in self.comparison.wanted.items():
-            for need in (each for each in shape.needs if each in self.paused and ref.kind == "mart"):
+            for need in (other for other in shape.needs if other in self.paused and ref.kind == "mart"):
                 self.wait([ref], self.paused[need])
 
 
@@ -104,7 +109,7 @@ def decide_changes(
     }
     stuck |= blocked or {}
     changes.paused = {ref: Pause("engine", why) for ref, why in (refused | stuck).items()}
-    changes.rebuilt = {each for each in changes.causes.keys() - {*stuck, *at_risk} if _is_empty(comparison, each)}
+    changes.rebuilt = {ref for ref in changes.causes.keys() - {*stuck, *at_risk} if _is_empty(comparison, ref)}
     for refs in _concerned((changes.causes.keys() | stuck.keys()) - changes.rebuilt, comparison):
         if errors := sorted(refs & stuck.keys()):
             changes.wait(refs, changes.paused[errors[0]])
@@ -129,8 +134,8 @@ def decide_changes(
 def _causes(comparison: Comparison, consent: Consent | None) -> Iterator[tuple[Ref, str]]:
     """Give the reasons for a rebuild. Of several for one definition, the last counts."""
     if consent:
-        yield from ((each, "it is asked for") for each in consent.chosen & comparison.deployed.keys())
-        yield from ((each, "an addition is to be filled in") for each in _being_filled(comparison, consent))
+        yield from ((ref, "it is asked for") for ref in consent.chosen & comparison.deployed.keys())
+        yield from ((ref, "an addition is to be filled in") for ref in _being_filled(comparison, consent))
     for ref in comparison.deployed:
         if ref not in comparison.wanted:
             # A removed source keeps its rows: they may be the only copy, and nothing else reads them.
@@ -142,8 +147,8 @@ def _causes(comparison: Comparison, consent: Consent | None) -> Iterator[tuple[R
             yield ref, "a rebuild was begun and not finished"
         if ref.kind == "group" and _may_choose_other_rows(comparison, ref):
             yield ref, "a new sortOrder may choose other rows among the files of a delivery"
-        if costly := [each for each in comparison.differences[ref] if each.need >= Need.REBUILD]:
-            yield ref, str(max(costly, key=lambda each: (each.need, each.fact.is_type)))
+        if costly := [difference for difference in comparison.differences[ref] if difference.need >= Need.REBUILD]:
+            yield ref, str(max(costly, key=lambda difference: (difference.need, difference.fact.is_type)))
         elif (
             ref.kind == "source"
             and comparison.differences[ref]
@@ -163,27 +168,31 @@ def _being_filled(comparison: Comparison, consent: Consent) -> list[Ref]:
         return []
     owed = owed_to(comparison.ledger, groups, looked_up(comparison.ledger, groups))
     return [
-        each.ref
-        for each in groups
-        if any(own.refilled(comparison.definitions[each.ref].stamp) for own in owed[each.name])
+        group.ref
+        for group in groups
+        if any(own.refilled(comparison.definitions[group.ref].stamp) for own in owed[group.name])
     ]
 
 
 def _may_choose_other_rows(comparison: Comparison, group: Ref) -> bool:
-    """Within a file a new sort order only settles conflicts. Between a delivery's files, the later path has won."""
+    """Return whether a new sort order could change which row of a delivery has won.
+
+    Within a file it only settles conflicts. Between a delivery's files, the later path has won.
+    """
     before = comparison.deployed[group]
     added = (
-        each.fact
-        for each in comparison.differences[group]
-        if not each.old and each.fact.key == "mappings.mappings.sortOrder"
+        difference.fact
+        for difference in comparison.differences[group]
+        if not difference.old and difference.fact.key == "mappings.mappings.sortOrder"
     )
-    if not comparison.ledger or all(before.value_of("mappings.mappings.to", each.about[:2]) is None for each in added):
+    if not comparison.ledger or all(before.value_of("mappings.mappings.to", fact.about[:2]) is None for fact in added):
         return False
     loaded = comparison.ledger.read(Applied, mapping_group=comparison.renames.former(group).name, status="loaded")
-    return any(len(each.loaded) > 1 for each in loaded)
+    return any(len(applied.loaded) > 1 for applied in loaded)
 
 
 def _redates(source: Source, files: list[File]) -> str | None:
+    """Say why, if a source's new patterns would move an accepted file to another delivery, or hold it."""
     accepted = {file.file_id: file for file in files if file.status == "accepted"}
     for file in settle(source, files, now())[0]:
         if before := accepted.get(file.file_id):
@@ -195,10 +204,10 @@ def _redates(source: Source, files: list[File]) -> str | None:
 
 
 def _is_empty(comparison: Comparison, ref: Ref) -> bool:
-    """Whether a definition has nothing to lose, so that it can be made anew by itself."""
+    """Return whether a definition has nothing to lose, so that it can be made anew by itself."""
     if ref.kind == "source":
         return not any(
-            each.status == "accepted" for each in comparison.files.get(ref) or comparison.files_of([ref])[ref]
+            file.status == "accepted" for file in comparison.files.get(ref) or comparison.files_of([ref])[ref]
         )
     if ref.kind == "group":
         return ref not in comparison.loaded_groups
@@ -220,22 +229,26 @@ def _concerned(broken: set[Ref], comparison: Comparison) -> list[set[Ref]]:
     found: list[set[Ref]] = []
     for ref in sorted(broken):
         refs = _reached(ref, close)
-        if any(_concerns_related(comparison, each) for each in refs):
+        if any(_concerns_related(comparison, other) for other in refs):
             refs = _reached(ref, related)
-        found = [each for each in found if not each & refs] + [refs.union(*(each for each in found if each & refs))]
+        found = [together for together in found if not together & refs] + [
+            refs.union(*(together for together in found if together & refs))
+        ]
     return found
 
 
 def _concerns_related(comparison: Comparison, ref: Ref) -> bool:
-    """Whether a definition's change touches what the loads of related objects rely on."""
+    """Return whether a definition's change touches what the loads of related objects rely on."""
     if ref.kind not in ("object", "group"):
         return False
     if ref not in comparison.differences:
         return True
-    keys = {each for fact in comparison.deployed[ref].facts if RULES[fact.key].concerns_related for each in fact.value}
+    keys = {
+        other for fact in comparison.deployed[ref].facts if RULES[fact.key].concerns_related for other in fact.value
+    }
     return any(
-        RULES[each.fact.key].concerns_related or (each.fact.is_type and each.fact.column in keys)
-        for each in comparison.differences[ref]
+        RULES[difference.fact.key].concerns_related or (difference.fact.is_type and difference.fact.column in keys)
+        for difference in comparison.differences[ref]
     )
 
 
@@ -249,9 +262,9 @@ def _reached(ref: Ref, links: dict[Ref, set[Ref]]) -> set[Ref]:
 
 
 def _has_rows(comparison: Comparison, refs: set[Ref]) -> bool:
-    """Whether anything is loaded into these. Hubs and inferred rows are worked out again from other objects."""
+    """Return whether anything is loaded into these. Hubs and inferred rows are worked out again from other objects."""
     deployed = refs & comparison.deployed.keys()
-    if any(each.kind == "source" or each in comparison.loaded_groups for each in deployed):
+    if any(ref.kind == "source" or ref in comparison.loaded_groups for ref in deployed):
         return True
     tables = (table for ref in deployed for table in comparison.as_stored(ref))
-    return comparison.existing.has_rows(each for each in tables if each.role[0] in ("core", "satellite", "mart"))
+    return comparison.existing.has_rows(table for table in tables if table.role[0] in ("core", "satellite", "mart"))

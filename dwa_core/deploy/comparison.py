@@ -1,4 +1,4 @@
-"""The project beside what is deployed, as far as that can be told before anything is decided."""
+"""Compares the project with what is deployed, before anything is decided."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -20,13 +20,20 @@ from dwa_core.warehouse.interfaces import Session
 
 
 class Comparison:
-    """Everything here has the project's names, whether or not the renames are made yet. Making one changes nothing."""
+    """Lists the differences between the project and the warehouse, and changes nothing.
+
+    Everything here has the project's names, whether or not the renames are made yet.
+    """
 
     def __init__(self, services: Services, ledger: Ledger | None, session: Session) -> None:
-        """`ledger` is None for a warehouse that has none yet. `session` reaches the warehouse's tables."""
+        """Compare them. `ledger` is None for a warehouse that has none yet, and `session` reaches its tables."""
         self.ledger, self.existing, self.dialect = ledger, ExistingTables(session, services.dialect), services.dialect
-        self.stored = {each.ref: each for each in ledger.read(Definition)} if ledger else {}
-        shapes = {ref: Shape.model_validate_json(each.shape) for ref, each in self.stored.items() if each.shape}
+        self.stored = {definition.ref: definition for definition in ledger.read(Definition)} if ledger else {}
+        shapes = {
+            ref: Shape.model_validate_json(definition.shape)
+            for ref, definition in self.stored.items()
+            if definition.shape
+        }
         self.wanted = wanted_shapes(services.project, self.dialect)
         names = new_names(services.project, shapes, self.wanted)
         self.renames = Renames(shapes, self.wanted, names, self.dialect)
@@ -44,44 +51,44 @@ class Comparison:
 
     def need(self, ref: Ref) -> Need:
         """Return the most that any change to a deployed definition needs."""
-        return max((each.need for each in self.differences.get(ref, ())), default=Need.METADATA)
+        return max((difference.need for difference in self.differences.get(ref, ())), default=Need.METADATA)
 
     def as_stored(self, ref: Ref) -> list[Table]:
         """Return a definition's tables under the names that they have now."""
-        return [self.renames.as_stored(ref, each) for each in self.deployed[ref].tables]
+        return [self.renames.as_stored(ref, table) for table in self.deployed[ref].tables]
 
     @cached_property
     def files(self) -> dict[Ref, list[File]]:
-        """The files of each source that is new, changed or removed. A new one has some if scripts have loaded it."""
-        sources = (each for each in self.deployed | self.wanted if each.kind == "source")
+        """Return the files of each source that is new, changed or removed. A new one has any that scripts loaded."""
+        sources = (ref for ref in self.deployed | self.wanted if ref.kind == "source")
         changed = [
-            each
-            for each in sources
-            if self.differences.get(each, True)
-            or self.deployed[each].tables != self.wanted[each].tables
-            or self.definitions[each].stamp is None
+            ref
+            for ref in sources
+            if self.differences.get(ref, True)
+            or self.deployed[ref].tables != self.wanted[ref].tables
+            or self.definitions[ref].stamp is None
         ]
         return self.files_of(changed)
 
     def files_of(self, sources: list[Ref]) -> dict[Ref, list[File]]:
         by_name = {
-            self.renames.former(each).name: each
-            for each in sources
-            if each in self.deployed or each not in self.renames.names
+            self.renames.former(ref).name: ref
+            for ref in sources
+            if ref in self.deployed or ref not in self.renames.names
         }
-        found: dict[Ref, list[File]] = {each: [] for each in sources}
+        found: dict[Ref, list[File]] = {ref: [] for ref in sources}
         for file in self.ledger.read(File, source=list(by_name)) if self.ledger and by_name else ():
             found[by_name[file.source]].append(file)
         return found
 
     @cached_property
     def epochs(self) -> list[Epoch]:
-        """Under the names that they have until the renames are made."""
+        """Return the ledger's epochs, under the names that they have until the renames are made."""
         return self.ledger.read(Epoch) if self.ledger else []
 
     @cached_property
     def loaded_groups(self) -> set[Ref]:
-        """The groups that have loaded something."""
+        """Return the groups that have loaded something."""
         names = self.ledger.distinct(Applied, ["DISTINCT mapping_group"], status="loaded") if self.ledger else ()
         return {Ref("group", name).renamed(self.renames.names) for (name,) in names}
 
@@ -91,7 +98,9 @@ class Comparison:
             {(table.full_name.lower(), table.columns) for shape in own.values() for table in shape.tables}
             for own in (stored, self.wanted)
         )
-        earlier = stored_answers((ref.name, each.types) for ref, each in self.definitions.items() if each.types)
+        earlier = stored_answers(
+            (ref.name, definition.types) for ref, definition in self.definitions.items() if definition.types
+        )
         unchanged = {name for name, _ in old & new}
         return Probes(
             services.project, self.dialect, session, [*tables, *map(table_of, RECORDS)], unchanged, earlier

@@ -15,7 +15,7 @@ from dwa_core.project.spec.technical_columns import INFERRED, VERSION
 
 
 class Relocation(NamedTuple):
-    """The table that has a satellite's current versions, and the one that is to have them."""
+    """Moves a satellite's current versions from the table that has them to the one that is to have them."""
 
     old: Table
     new: Table
@@ -23,9 +23,9 @@ class Relocation(NamedTuple):
     key: tuple[str, ...]
 
     def copying(self, dialect: Dialect) -> Iterator[str]:
-        sql, columns = dialect.macros("ensemble"), [each for each in self.past.columns if each.identity]
+        sql, columns = dialect.macros("ensemble"), [column for column in self.past.columns if column.identity]
         if self.new.role == ("core",):
-            yield sql.clear_for(self.new, self.old, [each for each in columns if each.identity in self.key])
+            yield sql.clear_for(self.new, self.old, [column for column in columns if column.identity in self.key])
         else:
             yield dialect.macros("ddl").clear(self.new)
         values = {INFERRED.name: False} if INFERRED in self.new.columns else {}
@@ -35,17 +35,19 @@ class Relocation(NamedTuple):
         """Return the statements that take the versions out of their old place, once the ledger has the new one."""
         if self.old.role == ("core",):
             return [
-                dialect.macros("ddl").set_columns(self.old, {each.name: dialect.d.null(each.type) for each in VERSION})
+                dialect.macros("ddl").set_columns(
+                    self.old, {column.name: dialect.d.null(column.type) for column in VERSION}
+                )
             ]
         return [*Ddl(dialect).drop([self.old])]
 
 
 def relocations(changes: Changes, shapes: Mapping[Ref, Shape]) -> Iterator[Relocation]:
-    """`shapes` are as they will be. What is rebuilt needs no move, as it is loaded again."""
+    """Yield the moves that `shapes`, as they will be, call for. What is rebuilt needs none, as it is loaded again."""
     deployed = changes.comparison.deployed
-    for ref in (each for each in deployed if each.kind == "group" and each in shapes and each not in changes.rebuilt):
-        for past in (each for each in deployed[ref].tables if each.role[0] == "past" and each.owner):
+    for ref in (ref for ref in deployed if ref.kind == "group" and ref in shapes and ref not in changes.rebuilt):
+        for past in (table for table in deployed[ref].tables if table.role[0] == "past" and table.owner):
             old, new = current_table(deployed, ref, past), current_table(shapes, ref, past)
             if old.role != new.role and past.owner:
                 key = shapes[past.owner].value_of("models.attributes.businessKey") or ()
-                yield Relocation(old, new, past, tuple(each.name for each in key if isinstance(each, Ref)))
+                yield Relocation(old, new, past, tuple(other.name for other in key if isinstance(other, Ref)))

@@ -41,27 +41,29 @@ def rebuild(services: Services, consent: "Consent") -> None:
         _deploy(services, ledger, ledger.header(), consent, is_for_sources=True)
     project, needs = services.project, set()
     for group in project.groups.values():
-        if consent.covers([each.entity.ref for each in group.targets]):
-            needs |= {group.source.name, *(each.spec.source for each in group.lookups)}
+        if consent.covers([target.entity.ref for target in group.targets]):
+            needs |= {group.source.name, *(lookup.spec.source for lookup in group.lookups)}
     for name, published in project.sources.items():
         with suppress(PausedError):
             take_in(services, published, may_reject=name in needs or not consent.objects)
-    _prepare(services, needs)
+    _run_pre_processing(services, needs)
     with services.ledger() as ledger:
         if ledger.claim(PROJECT).erasures:
             follow_erasures(services, ledger)
         _deploy(services, ledger, ledger.header(), consent)
 
 
-def _prepare(services: Services, sources: Collection[str]) -> None:
+def _run_pre_processing(services: Services, sources: Collection[str]) -> None:
     """Run the pre-processing tasks that are ready, as a rebuild also loads what has only just arrived."""
     graph = services.project.graph
-    for name in (each for each in graph.order if each in graph.nodes and graph.nodes[each].kind == "pre-processing"):
+    for name in (name for name in graph.order if name in graph.nodes and graph.nodes[name].kind == "pre-processing"):
         run_followup(services, name)
     with services.ledger() as ledger:
         standings = Standings.read(ledger, services.project) if any(map(graph.upstream.get, sources)) else None
-    for source in sorted(sources) if standings else ():
-        if standings and any(standings.flows[source].deliveries.values()) and (gates := standings.gates(source)):
+    if not standings:
+        return
+    for source in sorted(sources):
+        if any(standings.flows[source].deliveries.values()) and (gates := standings.gates(source)):
             raise RefusedError(
                 f"The task {gates[0]} has to succeed before {source} is loaded, so no object was rebuilt. "
                 f"Mend it, run `dwa rerun {gates[0]}`, and rebuild again."
@@ -100,14 +102,16 @@ def _deploy(
             claim, review = ledger.claim(PROJECT), _review(services, ledger, consent)
             changes = review.possible()
         deployment = Deployment(
-            ledger, changes.of_sources_first() if is_for_sources else changes, review.readings, consent, claim
+            ledger, changes.of_sources_first() if is_for_sources else changes, review.contents, consent, claim
         )
         if deployment.has_work or not header or header.fingerprint != services.fingerprint:
             deployment.run()
             event = deployment.summary(renamed)
             event = replace(event, paused={}) if is_for_sources else event
-            for each in [event] * any(vars(event).values()) + deployment.loads():
-                services.observer.report(each)
+            if any(vars(event).values()):
+                services.observer.report(event)
+            for loaded in deployment.loads():
+                services.observer.report(loaded)
 
 
 def _review(services: Services, ledger: Ledger, consent: "Consent | None") -> "Review":
@@ -130,7 +134,7 @@ def require_possible(services: Services, consent: "Consent") -> None:
 
 
 def is_outdated(header: Header) -> bool:
-    """Whether a ledger has an earlier format, or is on its way from one."""
+    """Return whether a ledger has an earlier format, or is on its way from one."""
     return header.format_version < FORMAT_VERSION or header.fingerprint is None
 
 
@@ -139,15 +143,15 @@ def require_objects(project: Project, names: Collection[str]) -> None:
 
 
 def _require_discardable(review: "Review", consent: "Consent") -> None:
-    """An unknown name may have gone in an earlier try. It is a mistake only if something is left to lose."""
+    """Refuse an unknown name in `--discard` if something is left to lose. It may have gone in an earlier try."""
     comparison = review.comparison
-    known = (each.name for each in comparison.deployed | comparison.wanted if each.kind in ("source", "object", "mart"))
-    if consent.discarded and any(each.subject.name not in consent.discarded for each in review.losses(review.wished)):
+    known = (ref.name for ref in comparison.deployed | comparison.wanted if ref.kind in ("source", "object", "mart"))
+    if consent.discarded and any(loss.subject.name not in consent.discarded for loss in review.losses(review.intended)):
         _require_known(consent.discarded, list(known), "source, object or mart")
 
 
 def _require_known(names: Collection[str], known: Sequence[str], kind: str) -> None:
-    if unknown := [each for each in names if each not in known]:
+    if unknown := [name for name in names if name not in known]:
         raise UnknownNameError(f'There is no {kind} "{unknown[0]}". {suggestion(unknown[0], known)}')
 
 

@@ -1,4 +1,4 @@
-"""The erasures that a deploy would end: a hash says nothing of an object that is gone, or that has another key."""
+"""Finds the erasures that a deploy would end: a hash says nothing of an object that is gone, or has another key."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What the warehouse really has, which may differ from the ledger after a script or an unfinished deploy."""
+"""Finds what the warehouse really has, which may differ from the ledger after a script or an unfinished deploy."""
 
 from collections.abc import Collection, Iterable
 from functools import cached_property
@@ -23,12 +23,16 @@ class ExistingTables:
         """Return a table's column names in lower case, or none if there is no such table."""
         if not self.has(table):
             return []
-        return [each.lower() for each in self.session.stream(self._macros.no_rows(table))[0]]
+        return [name.lower() for name in self.session.stream(self._macros.no_rows(table))[0]]
 
     def has_rows(self, tables: Iterable[Table]) -> bool:
-        """Whether any of the tables has a row that is not merely inferred."""
+        """Return whether any of the tables has a row that is not merely inferred."""
         own = list(tables)
         return bool(own and self.session.query(self._macros.any_row(own)))
+
+    def count(self, sql: str) -> int:
+        """Return the `row_count` that a query selects."""
+        return int(self.session.query(sql)[0]["row_count"] or 0)
 
     def grants_on(self, tables: Collection[Table]) -> list[Statement]:
         """Return the statements that would give others their rights on these tables again."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.tables import StoredLevel, Table
-from dwa_core.project.spec.technical_columns import REJECTED_FIELDS
+from dwa_core.project.spec.technical_columns import REJECTED_FIELDS, ROW
 from dwa_core.warehouse.interfaces import Folder
 
 
@@ -26,9 +26,9 @@ def rewritten_folder(
     for key, other in (renamed or {}).items():
         rejected = f"REPLACE({rejected}, {dialect.literal(f',{key},')}, {dialect.literal(f',{other},')})"
     sql = {REJECTED_FIELDS: rejected, **(values or {})}
-    columns = {name: (each.name, str(dialect.d.type(each.type))) for name, each in before.layout.items()}
+    columns = {name: (column.name, str(dialect.d.type(column.type))) for name, column in before.layout.items()}
     selected = [
-        f"{sql.get(each.name, dialect.quote(each.name))} AS {dialect.quote(name)}"
-        for each, name in zip(before.layout.values(), after.layout, strict=True)
+        f"{sql.get(column.name, dialect.quote(column.name))} AS {dialect.quote(name)}"
+        for column, name in zip(before.layout.values(), after.layout, strict=True)
     ]
-    return Folder(new.name, new.name, old.name, columns | {"dwa_row": ("dwa_row", "BIGINT")}, [*selected, "dwa_row"])
+    return Folder(new.name, new.name, old.name, columns | {ROW.name: (ROW.name, "BIGINT")}, [*selected, ROW.name])

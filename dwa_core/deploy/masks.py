@@ -26,7 +26,8 @@ def newly_hidden(comparison: Comparison) -> set[Ref]:
 
 
 def masking(ledger: Ledger, comparison: Comparison, hidden: set[Ref]) -> Iterator[str]:
-    removed = [each.name for each in comparison.deployed.keys() - comparison.wanted.keys() if each.kind == "source"]
+    """Give the statements that mask what the ledger has quoted of the `hidden` definitions."""
+    removed = [ref.name for ref in comparison.deployed.keys() - comparison.wanted.keys() if ref.kind == "source"]
     for published in comparison.project.sources.values():
         ref = published.source.ref
         # A new source may be a removed one under another name.
@@ -42,10 +43,10 @@ def masking(ledger: Ledger, comparison: Comparison, hidden: set[Ref]) -> Iterato
     yield ledger.update(Progress, {"reason": MASK}, outcome=["failed", "warned", "error"])
     yield ledger.update(Run, {"error": MASK}, status=["failed", "held"])
     # With no revision, each is judged again, and gets a reason that quotes nothing sensitive.
-    for applied in (each for each in ledger.read(Applied, mapping_group=groups) if each.holds):
+    for applied in (applied for applied in ledger.read(Applied, mapping_group=groups) if applied.holds):
         values = {
             "revision": None,
-            "holds": packed([each._replace(reason="it is to be judged again.") for each in applied.held]),
+            "holds": packed([hold._replace(reason="it is to be judged again.") for hold in applied.held]),
         }
         yield ledger.update(
             Applied,

@@ -13,8 +13,8 @@ from pathlib import Path
 import duckdb
 
 from dwa_core.deploy.existing import ExistingTables
-from dwa_core.deploy.format_1.ensemble import Conversion
-from dwa_core.deploy.format_1.records import TABLES, Upgrade
+from dwa_core.deploy.format_1.ensemble import EnsembleConversion
+from dwa_core.deploy.format_1.records import TABLES, LedgerUpgrade
 from dwa_core.deploy.format_1.shapes import READING, ref_of
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
@@ -45,7 +45,7 @@ def migrate(services: Services, ledger: Ledger) -> None:
             [ledger.update(Header, {"format_version": FORMAT_VERSION, "fingerprint": None}), ledger.macros.stop_all()]
         )
     upgrade, rows = _upgrade(services, ledger)
-    ensemble = Conversion(upgrade.shapes, dialect)
+    ensemble = EnsembleConversion(upgrade.shapes, dialect)
     missing = [name for name in TABLES if not existing.has(_copy(name))]
     # The copies come last, so once they are there, all that is to be set aside is.
     first = ensemble.setting_aside(existing) if missing else []
@@ -53,7 +53,7 @@ def migrate(services: Services, ledger: Ledger) -> None:
         copies = (dialect.macros("ddl").copy_table(_copy(name), _table(name)) for name in missing)
         ledger.commit([*first, *of_kind("once", copies)])
         first, existing = [], ExistingTables(ledger.session, dialect)
-    remade = [table_of(each) for each in RECORDS if each.TABLE in TABLES or not existing.has(table_of(each))]
+    remade = [table_of(record) for record in RECORDS if record.TABLE in TABLES or not existing.has(table_of(record))]
     statements = [
         *first,
         *ensemble.statements(existing),
@@ -87,20 +87,20 @@ def migrated_copy(services: Services, ledger: Ledger) -> Iterator[Ledger]:
         yield copy
 
 
-def _upgrade(services: Services, ledger: Ledger) -> tuple[Upgrade, dict[str, list[Row]]]:
+def _upgrade(services: Services, ledger: Ledger) -> tuple[LedgerUpgrade, dict[str, list[Row]]]:
     existing, select = ExistingTables(ledger.session, ledger.dialect), ledger.macros.select
     rows = {
         name: ledger.session.query(select(_copy(name).name if existing.has(_copy(name)) else name, ["*"]))
         for name in TABLES
     }
-    return Upgrade(services, rows, _files(ledger), ledger.read(Header)[0].environment), rows
+    return LedgerUpgrade(services, rows, _files(ledger), ledger.read(Header)[0].environment), rows
 
 
 def _files(ledger: Ledger) -> list[File]:
-    """A column that was only just added, or that a script left out, has its default."""
+    """Read the ledger's files. A column that was only just added, or that a script left out, has its default."""
     defaults = _defaults(File)
     return [
-        File(**row | {name: each for name, each in defaults.items() if row.get(name) is None})
+        File(**row | {name: default for name, default in defaults.items() if row.get(name) is None})
         for row in ledger.select(File, ["*"])
     ]
 
@@ -108,18 +108,18 @@ def _files(ledger: Ledger) -> list[File]:
 def _with_new_columns(ledger: Ledger, existing: ExistingTables) -> Iterator[str | Statement]:
     """Give the statements that add columns to the tables which stay, as views stand on them."""
     added = {
-        record: [each for each in table_of(record).columns if each.name not in present]
+        record: [column for column in table_of(record).columns if column.name not in present]
         for record in RECORDS
         if record.TABLE not in TABLES and (present := existing.columns_of(table_of(record)))
     }
     yield from of_kind(
         "structure",
-        (ledger.dialect.d.add_column(table_of(record), each) for record, own in added.items() for each in own),
+        (ledger.dialect.d.add_column(table_of(record), column) for record, own in added.items() for column in own),
     )
     yield ledger.macros.fill_defaults(File.TABLE, _defaults(File))
 
 
-def _filling(ledger: Ledger, upgrade: Upgrade, rows: dict[str, list[Row]]) -> Iterator[str]:
+def _filling(ledger: Ledger, upgrade: LedgerUpgrade, rows: dict[str, list[Row]]) -> Iterator[str]:
     for source, contracts in upgrade.current.items():
         yield ledger.update(File, {"contract": READING}, source=source, contract=sorted(contracts))
         if approved := sorted(upgrade.approved[source]):
@@ -141,7 +141,7 @@ def _filling(ledger: Ledger, upgrade: Upgrade, rows: dict[str, list[Row]]) -> It
 
 
 def _defaults(record: type[Record]) -> Row:
-    return {each.name: each.default for each in fields(record) if each.default not in (MISSING, None)}
+    return {field.name: field.default for field in fields(record) if field.default not in (MISSING, None)}
 
 
 def _table(name: str) -> Table:

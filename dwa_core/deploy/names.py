@@ -13,8 +13,8 @@ from dwa_core.project.spec.naming import PLAIN
 from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.source import LIST, dotted
 
-Former = Iterator[tuple[str, str]]
-"""Present names, each with one that it may have had."""
+FormerNames = Iterator[tuple[str, str]]
+"""This yields present names, each with one that it may have had."""
 
 
 def new_names(project: Project, deployed: Mapping[Ref, Shape], wanted: Mapping[Ref, Shape]) -> dict[Ref, str]:
@@ -22,7 +22,7 @@ def new_names(project: Project, deployed: Mapping[Ref, Shape], wanted: Mapping[R
 
     A thing is renamed if its earlier name is deployed and its own is not. So `renamedFrom` can stay in the project.
     """
-    return _Finder(project, deployed, wanted).names
+    return _NameFinder(project, deployed, wanted).names
 
 
 def _matched(present: Collection[str], former: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -35,21 +35,21 @@ def _matched(present: Collection[str], former: Iterable[tuple[str, str]]) -> dic
     return found
 
 
-class _Finder:
+class _NameFinder:
     def __init__(self, project: Project, deployed: Mapping[Ref, Shape], wanted: Mapping[Ref, Shape]) -> None:
         self._project, self._deployed, self._wanted = project, deployed, wanted
         self.names: dict[Ref, str] = {}
         self._was: dict[Ref, Ref] = {}
         declared = [
-            *((each.source.ref, each.source.renamed_from) for each in project.sources.values()),
-            *((Ref("object", name), each.renamed_from) for name, each in project.objects.items()),
-            *((each.ref, each.spec.renamed_from) for each in project.groups.values()),
-            *((each.ref, each.spec.renamed_from) for each in project.graph.nodes.values()),
+            *((source.source.ref, source.source.renamed_from) for source in project.sources.values()),
+            *((Ref("object", name), model.renamed_from) for name, model in project.objects.items()),
+            *((group.ref, group.spec.renamed_from) for group in project.groups.values()),
+            *((node.ref, node.spec.renamed_from) for node in project.graph.nodes.values()),
         ]
         former = [(ref, old) for ref, old in declared if old]
-        self._rename_definitions([*self._usurpers(former), *former])
+        self._rename_definitions([*self._duplicates(former), *former])
         self._rename_definitions(
-            [(each.ref, self._former_pair(each)) for each in project.entities.values() if each.is_pair]
+            [(entity.ref, self._former_pair(entity)) for entity in project.entities.values() if entity.is_pair]
         )
         for published in project.sources.values():
             self._rename_fields(published)
@@ -57,13 +57,13 @@ class _Finder:
             self._rename_columns(entity.ref, self._former_attributes(entity), self._former_references(entity))
         for mart in project.marts.values():
             named = (
-                (PLAIN.column(each.name), PLAIN.column(each.renamed_from))
-                for each in mart.spec.columns
-                if each.renamed_from
+                (PLAIN.column(column.name), PLAIN.column(column.renamed_from))
+                for column in mart.spec.columns
+                if column.renamed_from
             )
             self._rename_columns(mart.ref, named, self._following(mart))
 
-    def _usurpers(self, former: list[tuple[Ref, str]]) -> Iterator[tuple[Ref, str]]:
+    def _duplicates(self, former: list[tuple[Ref, str]]) -> Iterator[tuple[Ref, str]]:
         """Give a spare name to what was deployed as new because its `renamedFrom` was forgotten. It is then removed."""
         for ref, old in former:
             earlier, shape = Ref(ref.kind, old), self._deployed.get(ref)
@@ -74,11 +74,11 @@ class _Finder:
             )
             if ref.kind in ("source", "mart") and is_left and shape and shape.renamed_from != old:
                 spare = (Ref(ref.kind, f"{ref.name}_duplicate_{number}") for number in count(1))
-                yield next(each for each in spare if each not in self._deployed), ref.name
+                yield next(other for other in spare if other not in self._deployed), ref.name
 
     def _rename_definitions(self, former: list[tuple[Ref, str]]) -> None:
         for kind in dict.fromkeys(ref.kind for ref, _ in former):
-            present = {each.name for each in self._deployed if each.kind == kind}
+            present = {ref.name for ref in self._deployed if ref.kind == kind}
             for old, new in _matched(present, ((ref.name, old) for ref, old in former if ref.kind == kind)).items():
                 self.names[Ref(kind, old)], self._was[Ref(kind, new)] = new, Ref(kind, old)
 
@@ -95,31 +95,23 @@ class _Finder:
             f"{self._old(Ref('object', own.parent)).name}-{other.role or self._old(Ref('object', other.parent)).name}"
         )
 
-    def _rename_columns(self, owner: Ref, declared: Former, implied: Former) -> dict[str, str]:
-        """A rename that is only `implied` never takes a column that the project still has."""
+    def _rename_columns(self, owner: Ref, declared: FormerNames, implied: FormerNames) -> dict[str, str]:
+        """Record and return the new names of an owner's columns. An `implied` rename never takes one that is wanted."""
         if not (shape := self._shape(owner)):
             return {}
-        present, wanted = (_columns(each) for each in (shape, self._wanted[owner]))
+        present, wanted = (_columns(other) for other in (shape, self._wanted[owner]))
         if wanted <= present:
             return {}
         # Last, a column that keeps its name in the warehouse is the same column, however the project now spells it.
-        stored = (
-            {each.name.lower(): each.identity for each in shape.tables[0].columns}
-            if owner.kind != "object"
-            else {
-                each.name.lower(): each.identity
-                for table in shape.tables
-                if table.role == ("core",)
-                for each in table.columns
-            }
-        )
+        main = shape.table("core") if owner.kind == "object" else shape.tables[0]
+        stored = {column.name.lower(): column.identity for column in main.columns} if main else {}
         same = (
-            (each.identity, old)
+            (column.identity, old)
             for table in self._wanted[owner].tables
-            for each in table.columns
-            if each.identity in wanted
-            and (old := stored.get(each.name.lower()))
-            and not is_technical(each.identity)
+            for column in table.columns
+            if column.identity in wanted
+            and (old := stored.get(column.name.lower()))
+            and not is_technical(column.identity)
             and not is_technical(old)
         )
         found = _matched(present, [*declared, *((new, old) for new, old in (*implied, *same) if old not in wanted)])
@@ -127,51 +119,55 @@ class _Finder:
         return found
 
     def _rename_fields(self, published: Published) -> None:
-        owner, specs = published.source.ref, [each.spec for each in published.fields]
+        owner, specs = published.source.ref, [field.spec for field in published.fields]
 
         def key(steps: tuple[str, ...], name: str) -> str:
             return dotted((*steps, name.replace(LIST, "")))
 
         if not (shape := self._shape(owner)):
             return
-        self._set_idle_aside(owner, shape)
-        declared = ((each.key, key(_path(each.steps), each.renamed_from)) for each in specs if each.renamed_from)
-        implied = ((each.key, key(_path(each.steps), name)) for each in specs for name in each.also_known_as)
+        self._make_way_for_new_fields(owner, shape)
+        declared = ((field.key, key(_path(field.steps), field.renamed_from)) for field in specs if field.renamed_from)
+        implied = ((field.key, key(_path(field.steps), name)) for field in specs for name in field.also_known_as)
         for old, new in self._rename_columns(owner, declared, implied).items():
-            steps = next(each.steps for each in specs if each.key == new)
-            self._retire(owner, shape, new)
+            steps = next(field.steps for field in specs if field.key == new)
+            self._rename_removed_field(owner, shape, new)
             # A list of plain values is a level of its own, and is named after its field.
             path = _path(steps)
             for end in range(len(path) + 2, len(steps) + 1):
                 former = (*path, old.rpartition(".")[2], *steps[len(path) + 1 : end])
                 self.names[self._old(owner).column(label(former))] = label(steps[:end])
 
-    def _set_idle_aside(self, owner: Ref, shape: Shape) -> None:
-        """A removed field's column stays in the stored rows. A new field of that key has it only if the type suits."""
+    def _make_way_for_new_fields(self, owner: Ref, shape: Shape) -> None:
+        """Rename the stored column of a removed field, if a new field has its key and a type that does not suit."""
         wanted = {
-            each.identity: each.type
+            column.identity: column.type
             for table in self._wanted[owner].tables
             if not table.query
-            for each in table.columns
+            for column in table.columns
         }
-        for column in (each for table in shape.tables if not table.query for each in table.columns):
+        for column in (column for table in shape.tables if not table.query for column in table.columns):
             new = wanted.get(column.identity, column.type)
             if column.identity and new != column.type and not column.type.widens_to(new):
-                self._retire(owner, shape, column.identity)
+                self._rename_removed_field(owner, shape, column.identity)
 
-    def _retire(self, owner: Ref, shape: Shape, key: str) -> None:
-        stored = {each.identity for table in shape.tables for each in table.columns}
+    def _rename_removed_field(self, owner: Ref, shape: Shape, key: str) -> None:
+        stored = {column.identity for table in shape.tables for column in table.columns}
         if key in stored - _columns(shape):
             self.names[self._old(owner).column(key)] = next(
                 name for number in range(1, len(stored) + 1) if (name := f"{key} (removed {number})") not in stored
             )
 
-    def _former_attributes(self, entity: Entity) -> Former:
+    def _former_attributes(self, entity: Entity) -> FormerNames:
         attributes = () if entity.is_pair else self._project.objects[entity.name].attributes
-        return ((PLAIN.column(each.name), PLAIN.column(each.renamed_from)) for each in attributes if each.renamed_from)
+        return (
+            (PLAIN.column(attribute.name), PLAIN.column(attribute.renamed_from))
+            for attribute in attributes
+            if attribute.renamed_from
+        )
 
-    def _former_references(self, entity: Entity) -> Former:
-        """The column for a parent's key is named after the parent and its attribute."""
+    def _former_references(self, entity: Entity) -> FormerNames:
+        """Give the earlier names of the columns for parents' keys, which follow the parent and its attribute."""
         for reference in entity.references:
             parent = self._project.objects[reference.parent]
             for column, part in zip(reference.columns, parent.key, strict=True):
@@ -179,31 +175,31 @@ class _Finder:
                     if name and attribute:
                         yield column.identity, PLAIN.parent_column(reference.role, name, attribute)
 
-    def _following(self, mart: Mart) -> Former:
+    def _following(self, mart: Mart) -> FormerNames:
         """Give the columns of a mart that are named after something else which is renamed."""
         if mart.surrogate:
             yield mart.surrogate.identity, PLAIN.column(self._old(mart.ref).name, "key")
         for role in mart.roles:
             yield role.column.identity, PLAIN.column(role.dimension.spec.renamed_from or "", "key")
-        for output in (each for each in (*mart.key, *mart.values) if not each.formula.text):
-            for origin in (each for each in output.formula.terms[0].origins if each.layer == "core"):
+        for output in (output for output in (*mart.key, *mart.values) if not output.formula.text):
+            for origin in (origin for origin in output.formula.terms[0].origins if origin.layer == "core"):
                 entity = self._project.entities[origin.table]
                 former = (*self._former_attributes(entity), *self._former_references(entity))
-                yield from (each for each in former if each[0] == output.column.identity)
+                yield from (pair for pair in former if pair[0] == output.column.identity)
         shape, wanted = self._shape(mart.ref), self._wanted[mart.ref]
         if shape and shape.renamed(self.names).value_of("marts.from") != wanted.value_of("marts.from"):
             # Another basis has its own names for the parts of the same key.
-            old = [each.name for each in shape.value_of("marts.key") or () if isinstance(each, Ref)]
-            yield from zip((each.identity for each in mart.key_columns), old, strict=False)
+            old = [ref.name for ref in shape.value_of("marts.key") or () if isinstance(ref, Ref)]
+            yield from zip((column.identity for column in mart.key_columns), old, strict=False)
 
 
 def _columns(shape: Shape) -> set[str]:
     """Return the identities of a definition's columns, the removed ones of a source aside."""
-    declared = {column.name for each in shape.facts if each.is_type and (column := each.column)}
+    declared = {column.name for fact in shape.facts if fact.is_type and (column := fact.column)}
     mart = shape.table("mart")
     return declared | ({mart.columns[0].identity} if mart else set())
 
 
 def _path(steps: tuple[str, ...]) -> tuple[str, ...]:
     """Return the steps to a field without its own key."""
-    return steps[: max(number for number, each in enumerate(steps) if each != LIST)]
+    return steps[: max(number for number, step in enumerate(steps) if step != LIST)]

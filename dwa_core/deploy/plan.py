@@ -1,4 +1,4 @@
-"""What a deploy would change, why, and what that would break or lose."""
+"""Lists what a deploy would change, why, and what that would break or lose."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,13 +6,14 @@ from typing import Literal
 
 from dwa_core.deploy.changes import Changes, Consent
 from dwa_core.deploy.comparison import Comparison
+from dwa_core.deploy.dependents import Breakage
 from dwa_core.deploy.deploy import require_environment
 from dwa_core.deploy.reading import readable_ledger
 from dwa_core.deploy.renames import moving
 from dwa_core.deploy.review import Review
 from dwa_core.deploy.sealed import SealedHistory
-from dwa_core.deploy.sources import Sources
-from dwa_core.deploy.structure import Structure
+from dwa_core.deploy.sources import SourceChanges
+from dwa_core.deploy.structure import SchemaChanges
 from dwa_core.ledger.needs import Need
 from dwa_core.ledger.services import Services
 from dwa_core.project.spec.refs import Ref
@@ -29,7 +30,7 @@ class Change:
     that the engine refuses, the only copy of something, a task, check or view that stops working, and files."""
     detail: str
     rows: int
-    """Those that it reads from Published, or from files."""
+    """This counts the rows that it reads from Published, or from files."""
     sql: list[str]
 
 
@@ -41,7 +42,7 @@ def plan(services: Services, then: Callable[[Review], None] = lambda _: None) ->
             return []
         summaries = ledger.session.query(ledger.macros.source_summaries()) if header else []
         review = Review(Comparison(services, ledger if header else None, session), Consent())
-        changes = list(_Plan(review, {each["source"]: each["rows_read"] for each in summaries}).changes())
+        changes = list(_Plan(review, {summary["source"]: summary["rows_read"] for summary in summaries}).changes())
         then(review)
         return changes
 
@@ -50,9 +51,9 @@ class _Plan:
     def __init__(self, review: Review, rows: dict[str, int]) -> None:
         self._review, self._comparison, self._rows = review, review.comparison, rows
         # Without consent, an addition is only that: it takes no rebuild unless it has been found not to suit.
-        self._changes: Changes = review.wished
-        self._unasked = Review(self._comparison, None).wished
-        self._structure = Structure(self._changes)
+        self._changes: Changes = review.intended
+        self._unasked = Review(self._comparison, None).intended
+        self._structure = SchemaChanges(self._changes)
 
     def changes(self) -> Iterator[Change]:
         comparison, review = self._comparison, self._review
@@ -60,16 +61,19 @@ class _Plan:
             if found := self._change(ref):
                 yield Change(str(ref), *found, self._sql(ref))
         broken = {
-            ref: f"its SQL names {each}"
-            for ref, each in review.outside.follow_ups()
-            if ref.kind == "task" or not each.column
+            ref: f"its SQL names {breakage}"
+            for ref, breakage in review.dependents.follow_ups()
+            if ref.kind == "task" or not breakage.column
         }
         broken |= comparison.probes.broken_checks()
         others: list[tuple[object, Kind, object]] = [
-            *((each.subject, "discard", each) for each in review.losses(self._changes)),
+            *((loss.subject, "discard", loss) for loss in review.losses(self._changes)),
             *((ref, "break", why) for ref, why in broken.items() if ref not in self._changes.paused),
-            *((f"view {name}", "break", self._of_view(each)) for name, each in dict(review.outside.views()).items()),
-            *((ref, "note", note) for ref, note in Sources(self._changes, review.readings).notes()),
+            *(
+                (f"view {name}", "break", self._of_view(breakage))
+                for name, breakage in dict(review.dependents.views()).items()
+            ),
+            *((ref, "note", note) for ref, note in SourceChanges(self._changes, review.contents).notes()),
             *((ref, "note", note) for ref, note in SealedHistory(self._changes).notes()),
             *(
                 (ref, "note", f"{why} That is no fault if a task makes what it needs.")
@@ -88,7 +92,7 @@ class _Plan:
         if pause := changes.paused.get(ref):
             return "error", pause.reason.removeprefix(f"in {ref}, "), 0
         if not new:
-            tables = ", ".join(each.full_name for each in old.tables) if old else ""
+            tables = ", ".join(table.full_name for table in old.tables) if old else ""
             detail = "its rows stay in Published" if source else f"the project no longer owns {tables}, to be dropped"
             return ("removal", detail, 0) if tables else ("update", "it was removed", 0)
         if not old:
@@ -105,21 +109,25 @@ class _Plan:
     def _in_place(self, ref: Ref, rows: int) -> tuple[Kind, str, int] | None:
         comparison = self._comparison
         differences = [
-            each for each in comparison.differences[ref] if each.need > Need.METADATA and not each.is_new_name
+            difference
+            for difference in comparison.differences[ref]
+            if difference.need > Need.METADATA and not difference.is_new_name
         ]
         is_migrated = comparison.deployed[ref].is_migrated
-        differences = [each for each in differences if each.old or each.fact.is_type or not is_migrated]
+        differences = [
+            difference for difference in differences if difference.old or difference.fact.is_type or not is_migrated
+        ]
         renames = self._renames(ref)
-        reasons = [*renames, *map(str, sorted(differences, key=lambda each: not each.fact.is_type))]
+        reasons = [*renames, *map(str, sorted(differences, key=lambda difference: not difference.fact.is_type))]
         detail = "; ".join(reasons[:_MOST_REASONS]) + (
             f"; and {len(reasons) - _MOST_REASONS} more" if reasons[_MOST_REASONS:] else ""
         )
-        if any(each.need >= Need.REFILL for each in differences):
-            return "update" if all(each.old for each in differences) else "addition", detail, rows
+        if any(difference.need >= Need.REFILL for difference in differences):
+            return "update" if all(difference.old for difference in differences) else "addition", detail, rows
         if differences or any(
-            each.new in comparison.wanted[ref].tables
-            or each.old.full_name in {own.full_name for own in comparison.deployed[ref].tables}
-            for each in self._structure.fates.widened
+            widening.new in comparison.wanted[ref].tables
+            or widening.old.full_name in {own.full_name for own in comparison.deployed[ref].tables}
+            for widening in self._structure.table_plan.widened
         ):
             return "widening", detail or "its columns get wider types", 0
         if renames:
@@ -132,18 +140,21 @@ class _Plan:
         renames = self._comparison.renames
         own = [f"it was {renames.former(ref).name}"] if renames.former(ref) != ref else []
         own += [f"{new} was {old.name}" for old, new in renames.names.items() if old.owner == renames.former(ref)]
-        moves = (each for round_ in renames.rounds for each in round_.moves if each.definition == ref)
+        moves = (move for round_ in renames.rounds for move in round_.moves if move.definition == ref)
         is_moved = any(
-            each.columns or (each.old.name != each.new.name and each.old.role[0] not in ("current", "past"))
-            for each in moves
+            move.columns or (move.old.name != move.new.name and move.old.role[0] not in ("current", "past"))
+            for move in moves
         )
         return own or ["its tables follow a new name, or the naming settings"] * is_moved
 
     def _sql(self, ref: Ref) -> list[str]:
         comparison = self._comparison
-        moves = ([each for each in own.moves if each.definition == ref] for own in comparison.renames.rounds)
-        return [*(each.sql for own in moves for each in moving(own, comparison.dialect)), *self._structure.of(ref)]
+        moves = ([move for move in own.moves if move.definition == ref] for own in comparison.renames.rounds)
+        return [
+            *(statement.sql for own in moves for statement in moving(own, comparison.dialect)),
+            *self._structure.of(ref),
+        ]
 
-    def _of_view(self, upset: object) -> str:
+    def _of_view(self, breakage: Breakage) -> str:
         blocks = " The change waits until that view is dropped." if self._comparison.dialect.can.binds_views else ""
-        return f"it stands on {upset}.{blocks}"
+        return f"it stands on {breakage}.{blocks}"

@@ -1,4 +1,4 @@
-"""Has the engine compile a project's types and SQL with no rows, and say which types the marts' columns have."""
+"""Asks the engine to compile a project's types and SQL with no rows, and which types the marts' columns have."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -53,33 +53,31 @@ class Probes(EngineTypes):
         unchanged: Collection[str],
         earlier: Answers,
     ) -> None:
-        """`tables` are those that the project gives, its marts aside. `unchanged` ones are deployed as it has them."""
+        """Prepare to ask. `tables` are the project's, but for its marts. The `unchanged` ones are deployed as such."""
         super().__init__()
         self._dialect, self._session, self._sql = dialect, session, dialect.macros("probes")
-        self._tables, self._unchanged, self._earlier = (
-            {each.full_name.lower(): each.columns for each in tables},
-            unchanged,
-            earlier,
-        )
+        self._tables = {table.full_name.lower(): table.columns for table in tables}
+        self._unchanged, self._earlier = unchanged, earlier
         self._rows: dict[str, str] = {}
-        """By mart: its query, with no rows."""
+        """This has each mart's query, made to give no rows."""
         self.project = project
-        """With the engine's types in its marts, once it is asked."""
+        """Once the engine is asked, the marts have its types."""
         self.refused: dict[Ref, str] = {}
         self.unknown_types: set[DataType] = set()
         self.unasked: dict[Ref, str] = {}
-        """What failed, but may well work once a task has run."""
+        """These failed, but may well work once a task has run."""
 
     def ask(self) -> "Probes":
+        """Compile everything, and return this object with the answers."""
         self._ask_types()
         if self.project.marts:
             self.project = self.project.with_types(self, problems := Problems())
             self._refuse_problems(problems)
-        groups = (each for each in self.project.groups.values() if each.ref not in self.refused)
-        marts = (each for each in self.project.marts.values() if each.ref not in self.refused | self.unasked)
+        groups = (group for group in self.project.groups.values() if group.ref not in self.refused)
+        marts = (mart for mart in self.project.marts.values() if mart.ref not in self.refused | self.unasked)
         probes = [
-            *(each for group in groups for each in self._of_group(group)),
-            *(each for mart in marts for each in self._of_mart(mart)),
+            *(probe for group in groups for probe in self._of_group(group)),
+            *(probe for mart in marts for probe in self._of_mart(mart)),
         ]
         for part in in_parts(probes, _PROBES_PER_QUERY):
             self._compile(part)
@@ -105,7 +103,9 @@ class Probes(EngineTypes):
             self._refuse(Ref("mart", mart), self.project.places[Ref("mart", mart)].at("sql"), "its query", error)
             return super().of_query(mart, query, catalog, estimates)
         return {
-            name: self._answer(mart, name, each, estimates.get(name)) for each in columns if (name := each.name.lower())
+            name: self._answer(mart, name, column, estimates.get(name))
+            for column in columns
+            if (name := column.name.lower())
         }
 
     def of_calculation(self, mart: str, formula: Formula, estimate: DataType | None) -> DataType | None:
@@ -118,7 +118,7 @@ class Probes(EngineTypes):
         return super().of_calculation(mart, formula, estimate)
 
     def _answer(self, mart: str, name: str, column: ResultColumn, estimate: DataType | None) -> DataType:
-        """Only where the estimate is wrong does the answer have to be remembered."""
+        """Return the engine's type for a column, and remember it if the estimate was wrong."""
         if (found := _our_type(column, estimate, self._dialect)) != estimate:
             self.answers.setdefault(mart, {})[name] = found
         return found
@@ -127,7 +127,9 @@ class Probes(EngineTypes):
         """Compile a query on stand-ins for the project's tables, and return it with its columns."""
         from dwa_core.project.resolve.stand_ins import with_stand_ins
 
-        marts = {f"mart.{each.table.lower()}": tuple(each.columns.values()) for each in catalog.layers["mart"].values()}
+        marts = {
+            f"mart.{listed.table.lower()}": tuple(listed.columns.values()) for listed in catalog.layers["mart"].values()
+        }
         tables = self._tables | marts
         text, read = with_stand_ins(query, self.project.settings.target.sql_dialect, tables, self._sql.stand_in)
         try:
@@ -135,7 +137,7 @@ class Probes(EngineTypes):
             return rows, self._describe(f"SELECT * FROM {rows} AS q")
         except WarehouseError:
             # Some syntax needs a real table.
-            if text == query or not all(each in self._unchanged for each in read):
+            if text == query or not all(table in self._unchanged for table in read):
                 raise
         rows = self._sql.no_rows_of(query)
         return rows, self._describe(f"SELECT * FROM {rows} AS q")
@@ -145,16 +147,16 @@ class Probes(EngineTypes):
             return self._session.describe(sql)
 
     def _ask_types(self) -> None:
-        """A group is refused with the source or the object that has a type which the engine lacks."""
+        """Refuse each source and object that has a type which the engine lacks, and the groups that need it."""
         project, uses = self.project, dict[DataType, list[tuple[Ref, Place]]]()
         declared = [
             *(
-                (each.source.ref, "fields", [own.data_type for own in each.source.fields])
-                for each in project.sources.values()
+                (source.source.ref, "fields", [own.data_type for own in source.source.fields])
+                for source in project.sources.values()
             ),
             *(
-                (Ref("object", name), "attributes", [own.data_type for own in each.attributes])
-                for name, each in project.objects.items()
+                (Ref("object", name), "attributes", [own.data_type for own in model.attributes])
+                for name, model in project.objects.items()
             ),
         ]
         for ref, key, types in declared:
@@ -171,14 +173,14 @@ class Probes(EngineTypes):
         for group in project.groups.values():
             needs = [
                 group.source.ref,
-                *(each.published.source.ref for each in group.lookups),
-                *(each.entity.ref for each in group.targets),
+                *(lookup.published.source.ref for lookup in group.lookups),
+                *(target.entity.ref for target in group.targets),
             ]
-            for need in (each for each in needs if each in self.refused):
+            for need in (ref for ref in needs if ref in self.refused):
                 self.refused.setdefault(group.ref, self.refused[need])
 
     def _refuse_problems(self, problems: Problems) -> None:
-        """With the engine's types, a mart may turn out not to suit its dimension."""
+        """Refuse each mart that turns out, with the engine's types, not to suit its dimension."""
         for problem in problems.found:
             marts = [
                 (place.line, ref)
@@ -193,40 +195,42 @@ class Probes(EngineTypes):
     def _of_group(self, group: Group) -> Iterator[_Probe]:
         typed: dict[Expression, DataType | str | None] = dict.fromkeys(group.expressions, "predicate")
         for target in group.targets:
-            typed |= {each.value.calculation: None for each in target.sorts if each.value.calculation}
+            typed |= {sort.value.calculation: None for sort in target.sorts if sort.value.calculation}
             typed |= {
-                calculation: each.type
-                for each in target.columns
-                if (calculation := target.mapped[each.name].calculation)
+                calculation: column.type
+                for column in target.columns
+                if (calculation := target.mapped[column.name].calculation)
             }
         for expression, kind in typed.items():
-            columns = {self._dialect.quote(each.stored.name): each.column.type for each in expression.fields}
+            columns = {self._dialect.quote(field.stored.name): field.column.type for field in expression.fields}
             sql = self._sql.select(self._sql.expression(expression, kind), {"p": self._sql.no_rows(columns.items())})
             yield _Probe(group.ref, expression.place, "a filter" if kind == "predicate" else "a calculation", sql)
 
     def _of_mart(self, mart: Mart) -> Iterator[_Probe]:
         value, marts = self._dialect.macros("mart_bases").value, self._dialect.macros("marts")
-        outputs = [*mart.key, *mart.values, *(each for role in mart.roles for each in role.by)]
-        typed = [(each.formula, each.column.type, f"the column {each.column.name}") for each in outputs]
-        typed += [(each.as_of, TIMESTAMP, "asOf") for each in mart.roles if each.as_of]
+        outputs = [*mart.key, *mart.values, *(output for role in mart.roles for output in role.by)]
+        typed = [(output.formula, output.column.type, f"the column {output.column.name}") for output in outputs]
+        typed += [(role.as_of, TIMESTAMP, "asOf") for role in mart.roles if role.as_of]
         for formula, data_type, what in typed:
             if mart.query or formula.text or data_type.custom:
                 sql = self._selecting(mart.name, formula, value(formula, data_type))
                 yield _Probe(mart.ref, formula.place, what, sql)
-        for each in mart.technical:
-            what = f"the configuration {each.configuration}"
-            if each.column.type.custom:
-                yield _Probe(mart.ref, each.place, what, self._sql.select(marts.default(each), {}))
-            if each.is_sha1:
+        for technical in mart.technical:
+            what = f"the configuration {technical.configuration}"
+            if technical.column.type.custom:
+                yield _Probe(mart.ref, technical.place, what, self._sql.select(marts.default(technical), {}))
+            if technical.is_sha1:
                 sha1 = self._sql.select(self._dialect.d.sha1("''"), {})
-                yield _Probe(mart.ref, each.place, f"{what} (on PostgreSQL, run CREATE EXTENSION pgcrypto)", sha1)
-            if each.formula and (each.formula.text or each.formula.type != each.column.type or each.is_carried):
-                rows = {"v": self._sql.own_values(mart)} if not each.is_carried else None
+                yield _Probe(mart.ref, technical.place, f"{what} (on PostgreSQL, run CREATE EXTENSION pgcrypto)", sha1)
+            if technical.formula and (
+                technical.formula.text or technical.formula.type != technical.column.type or technical.is_carried
+            ):
+                rows = {"v": self._sql.own_values(mart)} if not technical.is_carried else None
                 yield _Probe(
                     mart.ref,
-                    each.place,
+                    technical.place,
                     what,
-                    self._selecting(mart.name, each.formula, marts.converted(each.formula, each), rows),
+                    self._selecting(mart.name, technical.formula, marts.converted(technical.formula, technical), rows),
                 )
 
     def _selecting(self, mart: str, formula: Formula, value: str, rows: Mapping[str, str] | None = None) -> str:
@@ -242,7 +246,7 @@ class Probes(EngineTypes):
     def _compile(self, probes: Sequence[_Probe]) -> None:
         """Send them together, and halve those that fail until each stands alone."""
         try:
-            self._session.query(self._sql.all_of([each.sql for each in probes]))
+            self._session.query(self._sql.all_of([probe.sql for probe in probes]))
         except WarehouseError as error:
             if len(probes) == 1:
                 self._refuse(probes[0].subject, probes[0].place, probes[0].what, error)
@@ -257,17 +261,22 @@ class Probes(EngineTypes):
             self.answers[name] = dict(self._earlier.get(name, {})) | self.answers.get(name, {})
 
     def _reason(self, place: Place, what: str, error: WarehouseError) -> str:
-        """No row was read, so the engine's message quotes no value."""
+        """Describe a refusal. No row was read, so the engine's message quotes no value."""
         message = " ".join(hidden(str(error), self.project.variables).split())[:_LONGEST_ERROR].rstrip(".")
         return f"{place}: the engine refuses {what}: {message}. Mend it there."
 
 
 def _our_type(column: ResultColumn, estimate: DataType | None, dialect: Dialect) -> DataType:
-    """A fraction gets the widest Decimal, as engines differ on its scale. What DWA has no type for is text."""
+    """Return DWA's type for the engine's, or text if there is none.
+
+    A fraction gets the widest Decimal, as engines differ on its scale.
+    """
     name = column.type.lower()
     if name == "interval" and dialect.can.stores_intervals:
         return DataType.parse(name)
-    found = next((each for pattern, each in _TYPES.items() if re.fullmatch(pattern, name) and "[" not in name), VARCHAR)
+    found = next(
+        (data_type for pattern, data_type in _TYPES.items() if re.fullmatch(pattern, name) and "[" not in name), VARCHAR
+    )
     if estimate and estimate.kind is Kind.DECIMAL and found.kind in (Kind.INTEGER, Kind.DECIMAL):
         return estimate
     if found.kind is not Kind.DECIMAL:

@@ -1,4 +1,4 @@
-"""Has the ledger's rows, and the names that are written into other rows, follow a rename."""
+"""Puts the new names into the ledger's rows, and into other rows that have names in them."""
 
 from collections.abc import Iterator, Mapping
 
@@ -51,7 +51,7 @@ _MENTIONS: dict[str, list[tuple[type[Record], str]]] = {
     "task": [(TaskRun, "name"), (Progress, "name")],
     "check": [(CheckResult, "name"), (Progress, "name")],
 }
-"""By kind: the ledger's columns that hold such a name."""
+"""For each kind of definition, these columns of the ledger hold its name."""
 
 
 def following_renames(
@@ -74,7 +74,7 @@ def following_renames(
     for ref, key in names.items():
         if ref.owner and ref.owner.kind == "source":
             yield from _following_field(ledger, first, ref.owner.renamed(names), ref.name, key)
-    for published in (each for each in project.sources.values() if each.source.table):
+    for published in (source for source in project.sources.values() if source.source.table):
         if (old := renames.former(published.source.ref)) != published.source.ref:
             synonym = project.settings.naming.ensemble_table("synonym", old.name)
             yield Statement(ledger.dialect.macros("snapshots").drop_synonym(synonym), "structure")
@@ -100,7 +100,7 @@ def moved_folders(moves: list[Move], names: Mapping[Ref, str], ledger: LedgerSql
 
 
 def _new_name(name: str, names: Mapping[Ref, str]) -> str:
-    """Sources and follow-ups share their names."""
+    """Return the new name of a source or a follow-up, which share their names."""
     return next((names[ref] for kind in ("source", "mart", "task", "check") if (ref := Ref(kind, name)) in names), name)
 
 
@@ -119,9 +119,9 @@ def _following_field(ledger: LedgerSql, first: Round, source: Ref, old: str, new
 def _record_sources(ledger: LedgerSql, project: Project, renames: Renames, first: Round) -> Iterator[str]:
     """Give the statements for the marts' columns that name a row's source."""
     set_value = ledger.dialect.macros("ddl").set_value
-    for mart in (each for each in project.marts.values() if each.hops and each.ref in first.shapes):
+    for mart in (mart for mart in project.marts.values() if mart.hops and mart.ref in first.shapes):
         entity, own = mart.hops[0].entity, first.shapes[mart.ref].tables[0]
-        sources = {renames.former(Ref("source", each.group.source)).name for each in project.targets_of(entity)}
+        sources = {renames.former(Ref("source", target.group.source)).name for target in project.targets_of(entity)}
         if (before := ", ".join(sorted(sources)) or renames.former(entity.ref).name) != mart.record_source:
-            for column in (each for each in own.columns if each.identity == technical_identity(RECORD_SOURCE)):
+            for column in (column for column in own.columns if column.identity == technical_identity(RECORD_SOURCE)):
                 yield set_value(own, column.name, before, mart.record_source)

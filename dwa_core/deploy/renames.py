@@ -18,7 +18,7 @@ Shapes = Mapping[Ref, Shape]
 
 @dataclass(frozen=True)
 class Move:
-    """One table or view, before and after a round of renames. Its columns keep their order."""
+    """Holds one table or view, before and after a round of renames. Its columns keep their order."""
 
     definition: Ref
     old: Table
@@ -37,15 +37,15 @@ class Move:
 
 @dataclass(frozen=True)
 class Round:
-    """Renames that can each be made or found made, in any order, as no name in them is both given up and taken."""
+    """Holds renames that can be made in any order, or found made, as no name in them is both given up and taken."""
 
     shapes: dict[Ref, Shape]
-    """As they are afterwards."""
+    """These are the shapes as they are afterwards."""
     moves: list[Move]
 
 
 class Renames:
-    """The rounds of renames that lead from what is deployed to the project's names."""
+    """Works out the rounds of renames that lead from what is deployed to the project's names."""
 
     def __init__(self, deployed: Shapes, wanted: Shapes, names: Mapping[Ref, str], dialect: Dialect) -> None:
         self.names, self._dialect, self._wanted = names, dialect, wanted
@@ -84,14 +84,14 @@ class Renames:
     def _targets(self) -> Iterator[tuple[Table, str, dict[str, str]]]:
         """Give each deployed table with its wanted name, and the wanted names of its columns."""
         for ref, shape in self.shapes.items():
-            wanted = {each.role: each for each in self._wanted[ref].tables} if ref in self._wanted else {}
+            wanted = {table.role: table for table in self._wanted[ref].tables} if ref in self._wanted else {}
             for table in shape.tables:
                 new = wanted.get(table.role, table)
                 # A satellite that is on its way out is still read together with its object's other tables.
                 core = self._wanted[table.owner].table("core") if table.owner in self._wanted and table.owner else None
                 named = (*new.columns, *(core.columns if core else ()))
-                by_identity = {each.identity: each.name for each in named if each.identity}
-                columns = {each.name: by_identity.get(each.identity, each.name) for each in table.columns}
+                by_identity = {column.identity: column.name for column in named if column.identity}
+                columns = {column.name: by_identity.get(column.identity, column.name) for column in table.columns}
                 yield table, new.name, {old: name for old, name in columns.items() if old != name}
 
     def _as_wanted(self) -> dict[str, tuple[str, dict[str, str]]]:
@@ -102,22 +102,23 @@ class Renames:
         }
 
     def _making_way(self) -> dict[str, tuple[str, dict[str, str]]]:
+        """Return spare names for the tables and columns whose names others are to take."""
         quote, targets, found = self._dialect.quote, list(self._targets()), {}
         taken = {(table.schema, name.lower()) for table, name, _ in targets if quote(name) != quote(table.name)}
         for table, _, columns in targets:
             wanted = {new.lower() for old, new in columns.items() if quote(new) != quote(old)}
             if table.role[0] == "stored" and table.owner and table.owner in self._wanted:
                 new = self._wanted[table.owner].table(*table.role)
-                own = {each.identity for each in table.columns}
-                wanted |= {each.name for each in new.columns if each.identity not in own} if new else set()
-            in_the_way = {each.name: _aside(each.name) for each in table.columns if each.name.lower() in wanted}
+                own = {column.identity for column in table.columns}
+                wanted |= {column.name for column in new.columns if column.identity not in own} if new else set()
+            in_the_way = {column.name: _aside(column.name) for column in table.columns if column.name.lower() in wanted}
             if (is_taken := (table.schema, table.name.lower()) in taken) or in_the_way:
                 found[table.full_name] = (_aside(table.name) if is_taken else table.name, in_the_way)
         return found
 
     def _with_names(self, targets: Mapping[str, tuple[str, dict[str, str]]]) -> dict[Ref, Shape]:
         renamed = {
-            ref: shape.with_tables(_renamed(each, targets) for each in shape.tables)
+            ref: shape.with_tables(_renamed(table, targets) for table in shape.tables)
             for ref, shape in self.shapes.items()
         }
         return with_views(renamed, self._dialect)
@@ -138,26 +139,26 @@ def _renamed(table: Table, targets: Mapping[str, tuple[str, dict[str, str]]]) ->
     return replace(
         table,
         name=name,
-        columns=tuple(replace(each, name=columns.get(each.name, each.name)) for each in table.columns),
+        columns=tuple(replace(column, name=columns.get(column.name, column.name)) for column in table.columns),
         primary=_mapped(table.primary, columns),
         unique=_mapped(table.unique, columns),
         foreign=tuple(map(foreign, table.foreign)),
-        indexes=tuple(_mapped(each, columns) for each in table.indexes),
-        classes={columns.get(own, own): each for own, each in table.classes.items()},
+        indexes=tuple(_mapped(index, columns) for index in table.indexes),
+        classes={columns.get(own, own): classes for own, classes in table.classes.items()},
     )
 
 
 def _mapped(names: Names, renamed: Mapping[str, str]) -> Names:
-    return tuple(renamed.get(each, each) for each in names)
+    return tuple(renamed.get(name, name) for name in names)
 
 
 def moving(moves: Iterable[Move], dialect: Dialect, existing: ExistingTables | None = None) -> list[Statement]:
     """Return the statements of a round. With `existing`, those that an earlier try has made are left out."""
-    d, ddl, own = dialect.d, Ddl(dialect), [each for each in moves if not each.old.is_folder]
-    views = [each for each in own if each.old.query]
+    d, ddl, own = dialect.d, Ddl(dialect), [move for move in moves if not move.old.is_folder]
+    views = [move for move in own if move.old.query]
     # A view that follows its tables is renamed like them. Any other is made again.
-    altered = own if dialect.can.binds_views else [each for each in own if each not in views]
-    statements = ddl.drop(each.old for each in views if each not in altered and each.old.name != each.new.name)
+    altered = own if dialect.can.binds_views else [move for move in own if move not in views]
+    statements = ddl.drop(move.old for move in views if move not in altered and move.old.name != move.new.name)
     for move in altered:
         old, new, quote = move.old, move.new, dialect.quote
         is_moved = quote(old.name) == quote(new.name) or (existing is not None and not existing.columns_of(old))
@@ -166,5 +167,5 @@ def moving(moves: Iterable[Move], dialect: Dialect, existing: ExistingTables | N
             present = existing.columns_of(new if is_moved else old)
             columns = {name: other for name, other in columns.items() if name.lower() in present}
         statements += of_kind("once", [] if is_moved else [d.rename_table(old, new.name)])
-        statements += of_kind("once", (d.rename_column(new, *each) for each in columns.items()))
-    return statements + ddl.statements(each.new for each in views)
+        statements += of_kind("once", (d.rename_column(new, *pair) for pair in columns.items()))
+    return statements + ddl.statements(move.new for move in views)

@@ -1,4 +1,4 @@
-"""What a deploy means for sealed history, which no replay can give again."""
+"""Works out what a deploy means for sealed history, which no replay can give again."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -33,18 +33,19 @@ class SealedHistory:
     def losses(self) -> Iterator[Loss]:
         """Give the sealed versions, and their values, that a rebuild cannot take along."""
         comparison, sql = self._comparison, self._comparison.dialect.macros("sealed")
-        for ref in sorted(each for each in self._changes.rebuilt & comparison.deployed.keys() if each.kind == "group"):
+        for ref in sorted(ref for ref in self._changes.rebuilt & comparison.deployed.keys() if ref.kind == "group"):
             shape = comparison.deployed[ref]
             horizon = self._sealed(shape.needs[0])
-            for past in (each for each in shape.tables if each.role[0] == "past" and horizon):
+            for past in (table for table in shape.tables if table.role[0] == "past" and horizon):
                 assert past.owner
-                kept = {each.identity for each in self._carried(ref, past).values()}
+                kept = {column.identity for column in self._carried(ref, past).values()}
                 satellite = self._satellite(ref, past)
-                lost = [each for each in satellite.columns if each.identity not in kept]
-                for column in lost if kept else [] if self._is_replayed_whole(ref, past) else lost[:1]:
-                    if count := comparison.existing.session.query(sql.count_values(satellite, column, horizon))[0][
-                        "row_count"
-                    ]:
+                lost = [column for column in satellite.columns if column.identity not in kept]
+                if not kept:
+                    # Whole versions go, so any one column counts them.
+                    lost = [] if self._is_replayed_whole(ref, past) else lost[:1]
+                for column in lost:
+                    if count := comparison.existing.count(sql.count_values(satellite, column, horizon)):
                         what = f"{counted(count, 'value')} of {column.name}" if kept else counted(count, "version")
                         what = f"the {ref} would lose {what} of {past.owner.name} from before {_shown(horizon)}"
                         yield Loss(past.owner, f"{what}, whose deliveries are sealed", "Undo that change")
@@ -52,48 +53,43 @@ class SealedHistory:
     def notes(self) -> Iterator[tuple[Ref, str]]:
         """Tell what a change cannot restate, and what a new `retain` will drop."""
         comparison = self._comparison
-        for group in (each for each in comparison.project.groups.values() if each.targets):
+        for group in (group for group in comparison.project.groups.values() if group.targets):
             ref, is_new = group.ref, group.ref not in comparison.deployed
             if not (is_new or ref in self._changes.rebuilt or comparison.need(ref) >= Need.REFILL):
                 continue
             if horizon := self._sealed(group.source.ref):
                 before = "its history starts then" if is_new else "its history before then stays as it is"
-                yield (
-                    ref,
-                    (
-                        f"the deliveries of {group.source.name} before {_shown(horizon)} are sealed, so {before}. "
-                        "Of those it "
-                        "reads only the rows that were kept, in which a field that was declared later is empty"
-                    ),
+                note = (
+                    f"the deliveries of {group.source.name} before {_shown(horizon)} are sealed, so {before}. "
+                    "Of those it reads only the rows that were kept, in which a field that was declared later is empty"
                 )
+                yield ref, note
             for lookup in group.lookups:
-                if self._is_newly_looked_up(lookup.published.source.ref) and (
-                    horizon := self._sealed(lookup.published.source.ref)
-                ):
-                    yield (
-                        ref,
-                        f"before {_shown(horizon)}, the lookup {lookup.name} finds only the rows that were kept",
-                    )
+                other = lookup.published.source.ref
+                if self._is_newly_looked_up(other) and (horizon := self._sealed(other)):
+                    yield ref, f"before {_shown(horizon)}, the lookup {lookup.name} finds only the rows that were kept"
         yield from self._new_retains()
 
     def _new_retains(self) -> Iterator[tuple[Ref, str]]:
         comparison, ledger = self._comparison, self._comparison.ledger
         for ref, differences in comparison.differences.items():
-            if not ledger or not any(each.new and each.fact.key.endswith("s.retain") for each in differences):
+            if not ledger or not any(
+                difference.new and difference.fact.key.endswith("s.retain") for difference in differences
+            ):
                 continue
             if ref.kind == "object":
                 yield ref, "the next run drops its versions that ended before its retain, and their versions in marts"
                 continue
             name, retain = comparison.renames.former(ref).name, comparison.project.sources[ref.name].source.retain
             horizon = horizon_of(ledger, [name], retain) if retain is not None else None
-            unsealed = [each for each in ledger.read(Delivery, source=name) if not each.sealed_at]
-            if count := sum(each.delivery_time < (horizon or datetime.min) for each in unsealed):
+            unsealed = [delivery for delivery in ledger.read(Delivery, source=name) if not delivery.sealed_at]
+            if count := sum(delivery.delivery_time < (horizon or datetime.min) for delivery in unsealed):
                 sealed = f"{count:,} {'delivery' if count == 1 else 'deliveries'} before {_shown(horizon)}"
                 yield ref, f"the next run seals {sealed} for good, and drops the rows that no open version needs"
 
     def _is_newly_looked_up(self, source: Ref) -> bool:
         return not any(
-            source in each.needs[1:] for ref, each in self._comparison.deployed.items() if ref.kind == "group"
+            source in shape.needs[1:] for ref, shape in self._comparison.deployed.items() if ref.kind == "group"
         )
 
     def _sealed(self, source: Ref) -> datetime | None:
@@ -102,7 +98,9 @@ class SealedHistory:
     @cached_property
     def _horizons(self) -> dict[Ref, datetime]:
         comparison = self._comparison
-        return {each.ref.renamed(comparison.renames.names): each.horizon for each in comparison.epochs if each.horizon}
+        return {
+            epoch.ref.renamed(comparison.renames.names): epoch.horizon for epoch in comparison.epochs if epoch.horizon
+        }
 
     def _satellite(self, group: Ref, past: Table) -> Satellite:
         """Return a satellite under the names that it has now."""
@@ -110,15 +108,8 @@ class SealedHistory:
         current = current_table(comparison.deployed, group, past)
         home = comparison.renames.as_stored(past.owner if current.role == ("core",) and past.owner else group, current)
         stored = comparison.renames.as_stored(group, past)
-        return Satellite(
-            "",
-            (home.schema, home.name),
-            stored.name,
-            tuple(each for each in stored.columns if each.identity),
-            "",
-            0,
-            True,
-        )
+        columns = tuple(column for column in stored.columns if column.identity)
+        return Satellite("", (home.schema, home.name), stored.name, columns, source="", priority=0)
 
     def _carried(self, group: Ref, past: Table) -> dict[str, Column]:
         """Return the old column that fills each new one. There are none unless the source and the key stay."""
@@ -131,16 +122,16 @@ class SealedHistory:
             or self._is_transaction(group, past)[1]
         ):
             return {}
-        was = {each.identity: each for each in past.columns if each.identity}
-        pairs = [(was[each.identity], each) for each in table.columns if each.identity in was]
+        was = {column.identity: column for column in past.columns if column.identity}
+        pairs = [(was[column.identity], column) for column in table.columns if column.identity in was]
         # A value that was sensitive does not go into a column that is not.
         found = {
             after.name: before
             for before, after in pairs
             if before.type.fits(after.type) and _is_sensitive(past, before) <= _is_sensitive(table, after)
         }
-        key, wanted_key = (each[past.owner].value_of("models.attributes.businessKey") or () for each in (old, new))
-        has_key = {past.owner.column(each.identity) for each in found.values()} >= set(key)
+        key, wanted_key = (shapes[past.owner].value_of("models.attributes.businessKey") or () for shapes in (old, new))
+        has_key = {past.owner.column(column.identity) for column in found.values()} >= set(key)
         return found if has_key and set(key) == set(wanted_key) else {}
 
     def _is_replayed_whole(self, group: Ref, past: Table) -> bool:
@@ -150,9 +141,9 @@ class SealedHistory:
 
     def _is_transaction(self, group: Ref, past: Table) -> list[bool]:
         """Return whether a satellite has that pattern, before and after."""
-        shapes = (each.get(group) for each in (self._comparison.deployed, self._comparison.wanted))
-        patterns = (each and each.value_of("mappings.loadingPattern", past.role[1:]) for each in shapes)
-        return [bool(each and each[0] == "transaction") for each in patterns]
+        shapes = (shapes.get(group) for shapes in (self._comparison.deployed, self._comparison.wanted))
+        patterns = (shape and shape.value_of("mappings.loadingPattern", past.role[1:]) for shape in shapes)
+        return [bool(shape and shape[0] == "transaction") for shape in patterns]
 
 
 def _is_sensitive(table: Table, column: Column) -> bool:

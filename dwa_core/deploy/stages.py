@@ -1,4 +1,4 @@
-"""The stages that come before the rest of a deploy: renames, and widenings that cannot be rolled back.
+"""Runs the stages that come before the rest of a deploy: renames, and widenings that cannot be rolled back.
 
 Each is committed with what the ledger remembers of its tables. Until the deploy ends, no project counts as deployed,
 so no other work can write.
@@ -29,10 +29,10 @@ def rename(ledger: Ledger, comparison: Comparison) -> list[Ref]:
     """Make the renames, and return the definitions that they concern."""
     renames, dialect, stored = comparison.renames, ledger.dialect, comparison.stored
     # A definition that was paused before it was ever deployed has a row, but nothing to keep.
-    waiting = [ref for ref, each in stored.items() if not each.shape]
+    waiting = [ref for ref, definition in stored.items() if not definition.shape]
     for number, own in enumerate(renames.rounds):
         existing, is_first = ExistingTables(ledger.session, dialect), number == 0
-        views = [each.new for each in own.moves if each.new.query and not dialect.can.binds_views]
+        views = [move.new for move in own.moves if move.new.query and not dialect.can.binds_views]
         rows = [
             (ref.kind, renames.former(ref).name if is_first else ref.name, ref.name, packed)
             for ref, shape in own.shapes.items()
@@ -49,7 +49,7 @@ def rename(ledger: Ledger, comparison: Comparison) -> list[Ref]:
             *([ledger.macros.rename_definitions(rows)] if rows else []),
         ]
         ledger.commit(statements, ledger.claim(PROJECT), folders=moved_folders(own.moves, renames.names, ledger))
-    moved = (each.definition for own in renames.rounds for each in own.moves)
+    moved = (move.definition for own in renames.rounds for move in own.moves)
     return list(dict.fromkeys([*(ref for ref in renames.shapes if ref != renames.former(ref)), *moved]))
 
 
@@ -58,10 +58,10 @@ def widen_aside(ledger: Ledger, comparison: Comparison, widenings: Sequence[Wide
 
     The ledger learns that the rows are in stand-ins before a table is touched, so a crash cannot lose them.
     """
-    tables, definitions = {each.new.full_name: each.new for each in widenings}, []
+    tables, definitions = {widening.new.full_name: widening.new for widening in widenings}, []
     for ref, shape in comparison.deployed.items():
-        if aside := [each.full_name for each in shape.tables if each.full_name in tables]:
-            after = shape.with_tables(tables.get(each.full_name, each) for each in shape.tables)
+        if aside := [table.full_name for table in shape.tables if table.full_name in tables]:
+            after = shape.with_tables(tables.get(table.full_name, table) for table in shape.tables)
             definitions.append(
                 replace(comparison.definitions[ref], shape=packed_shape(after.model_copy(update={"aside": aside})))
             )
@@ -72,13 +72,17 @@ def widen_aside(ledger: Ledger, comparison: Comparison, widenings: Sequence[Wide
 
 def finish_widening(ledger: Ledger) -> None:
     """Make those tables again whose rows wait in stand-ins, whatever the project now says."""
-    shapes = {each: Shape.model_validate_json(each.shape) for each in ledger.read(Definition) if each.shape}
+    shapes = {
+        definition: Shape.model_validate_json(definition.shape)
+        for definition in ledger.read(Definition)
+        if definition.shape
+    }
     if not (tables := [table for shape in shapes.values() for table in shape.tables if table.full_name in shape.aside]):
         return
     others = [table for shape in shapes.values() for table in shape.tables]
     done = [
-        replace(each, shape=packed_shape(shape.model_copy(update={"aside": []})))
-        for each, shape in shapes.items()
+        replace(definition, shape=packed_shape(shape.model_copy(update={"aside": []})))
+        for definition, shape in shapes.items()
         if shape.aside
     ]
     ledger.commit([*swapping_in(tables, others, ledger.dialect), *ledger.replace(done)], ledger.claim(PROJECT))

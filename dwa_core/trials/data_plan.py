@@ -73,7 +73,7 @@ class _Trial:
     def __init__(self, services: Services, ledger: Ledger, review: Review) -> None:
         self._real, self._ledger, self._review = services, ledger, review
         self._comparison, self._project = review.comparison, review.comparison.project
-        self._reach = Reach(self._review.wished)
+        self._reach = Reach(self._review.intended)
         self._sources = [ref for ref in self._reach.changed & self._comparison.wanted.keys() if ref.kind == "source"]
 
     def run(self) -> DataPlan:
@@ -156,7 +156,9 @@ class _Trial:
         """
         services, project = scratch.services, scratch.services.project
         lost = {
-            loss.subject.name for loss in self._review.losses(self._review.wished) if loss.subject in self._reach.needed
+            loss.subject.name
+            for loss in self._review.losses(self._review.intended)
+            if loss.subject in self._reach.needed
         }
         rebuild(services, Consent(discarded=lost))
         for ref in self._sources:

@@ -21,47 +21,52 @@ def with_version_tables(shape: Shape, shapes: Mapping[Ref, Shape]) -> Shape:
     for table in shape.tables:
         if table.role[0] == "satellite" and table.owner:
             refs = shapes[table.owner].value_of("models.attributes.businessKey") or ()
-            key = tuple(each.name for ref in refs for each in table.columns if table.owner.column(each.identity) == ref)
+            key = tuple(
+                column.name for ref in refs for column in table.columns if table.owner.column(column.identity) == ref
+            )
             tables += version_tables(table, key, _named("current", table), _named("past", table))
         tables.append(replace(table, query=A_VIEW, primary=(), indexes=()) if table.role[0] in _NOW_VIEWS else table)
     return shape.with_tables(tables)
 
 
-class Conversion:
-    """The old tables are set aside first, and dropped last. Each step can be made again after a crash."""
+class EnsembleConversion:
+    """Sets the old tables aside first, and drops them last. Each step can be made again after a crash."""
 
     def __init__(self, shapes: Mapping[Ref, Shape], dialect: Dialect) -> None:
         self._dialect, self._ddl, self._shapes = dialect, Ddl(dialect), shapes
         self._tables = [table for shape in shapes.values() for table in shape.tables]
-        self._views = [each for each in self._tables if each.role[0] in _NOW_VIEWS]
+        self._views = [table for table in self._tables if table.role[0] in _NOW_VIEWS]
 
     def setting_aside(self, existing: ExistingTables) -> list[Statement]:
-        due = (replace(each, query=None) for each in self._views if not existing.has(_aside(each)))
-        return of_kind("once", (self._dialect.d.rename_table(each, _aside(each).name) for each in due))
+        due = (replace(table, query=None) for table in self._views if not existing.has(_aside(table)))
+        return of_kind("once", (self._dialect.d.rename_table(table, _aside(table).name) for table in due))
 
     def statements(self, existing: ExistingTables) -> Iterator[str | Statement]:
-        """`existing` is asked at once: where DDL commits, after the tables are set aside, and elsewhere before."""
-        can, views = self._dialect.can, [each for each in self._tables if each.query and each.schema != "published"]
+        """Give the statements that replace the old tables.
+
+        `existing` is asked at once: where DDL commits, after the tables are set aside, and elsewhere before.
+        """
+        can, views = self._dialect.can, [table for table in self._tables if table.query and table.schema != "published"]
         rebinding = self._dialect.d.rebinding(self._views) if self._views else None
         others = [row["statement"] for row in existing.session.query(rebinding)] if rebinding else []
-        aside = [each for each in self._views if not can.ddl_commits or existing.has(_aside(each))]
-        granted = [replace(each, query=None, name=_aside(each).name) if can.ddl_commits else each for each in aside]
-        grants = existing.grants_on([*granted, *(each for each in views if each.role == ("history",))])
-        names = {_aside(each).name: each.name for each in aside}
+        aside = [table for table in self._views if not can.ddl_commits or existing.has(_aside(table))]
+        granted = [replace(table, query=None, name=_aside(table).name) if can.ddl_commits else table for table in aside]
+        grants = existing.grants_on([*granted, *(table for table in views if table.role == ("history",))])
+        names = {_aside(table).name: table.name for table in aside}
         return iter(
             [
-                *(each for view in aside if view.role[0] == "satellite" for each in self._splitting(view)),
-                *self._ddl.statements(each for each in views if each in self._views),
+                *(statement for view in aside if view.role[0] == "satellite" for statement in self._splitting(view)),
+                *self._ddl.statements(table for table in views if table in self._views),
                 *of_kind("structure", others),
-                *self._ddl.statements(each for each in views if each not in self._views),
-                *(each._replace(sql=_with_names(each.sql, names)) for each in grants),
+                *self._ddl.statements(table for table in views if table not in self._views),
+                *(statement._replace(sql=_with_names(statement.sql, names)) for statement in grants),
                 *self._ddl.drop(map(_aside, aside)),
             ]
         )
 
     def _splitting(self, view: Table) -> Iterator[str | Statement]:
         for kind, state in (("current", "NULL"), ("past", "NOT NULL")):
-            table = next(each for each in self._tables if each.name == _named(kind, view))
+            table = next(other for other in self._tables if other.name == _named(kind, view))
             yield from self._ddl.drop([table])
             yield from self._ddl.statements([table])
             yield f"{self._dialect.macros('ddl').copy_rows(table, _aside(view), 'INTO')} WHERE dwa_valid_to IS {state}"

@@ -5,7 +5,7 @@ from ast import literal_eval
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from dwa_core.deploy.format_1.shapes import Old, identified
+from dwa_core.deploy.format_1.shapes import OldDefinition, identified
 from dwa_core.ledger.facts import Fact
 from dwa_core.ledger.load_facts import lookup_place
 from dwa_core.ledger.shapes import Shape
@@ -13,7 +13,7 @@ from dwa_core.project.resolve.published import label
 from dwa_core.project.spec.refs import Atoms, Ref
 
 
-def group_shape(old: Old, others: Mapping[Ref, Old], wanted: Shape | None) -> Shape:
+def group_shape(old: OldDefinition, others: Mapping[Ref, OldDefinition], wanted: Shape | None) -> Shape:
     group = _Group(old, others, wanted)
     tables = [
         identified(table, entity, ("satellite", entity, role), old.identity)
@@ -22,21 +22,21 @@ def group_shape(old: Old, others: Mapping[Ref, Old], wanted: Shape | None) -> Sh
     return old.shape(group.facts(), tables)
 
 
-def lookups_of(old: Old) -> dict[str, tuple[str, list[tuple[str, str]], bool]]:
+def lookups_of(old: OldDefinition) -> dict[str, tuple[str, list[tuple[str, str]], bool]]:
     """Return each lookup's source, the keys that it is on, and whether it is `full`, by its name."""
     return {name: literal_eval(value) for name, value in old.starting("the lookup ").items()}
 
 
 class _Group:
-    def __init__(self, old: Old, others: Mapping[Ref, Old], wanted: Shape | None) -> None:
+    def __init__(self, old: OldDefinition, others: Mapping[Ref, OldDefinition], wanted: Shape | None) -> None:
         self._old, self._others, self._wanted, self._source = old, others, wanted, old.needs[0]
         labels = zip(old.starting("the mapping of "), old.needs[1:], strict=False)
-        self.targets = {each: (entity, each.removeprefix(entity.name)[2:-1]) for each, entity in labels}
+        self.targets = {label: (entity, label.removeprefix(entity.name)[2:-1]) for label, entity in labels}
         self._fields: dict[str, Atoms] = {key: (self._source.column(key),) for key in self._keys(self._source)}
         self._lookups: dict[str, tuple[Ref, str]] = {}
         for name, (source, _, _) in lookups_of(old).items():
             other = Ref("source", source)
-            place = lookup_place(sum(each == other for each, _ in self._lookups.values()))
+            place = lookup_place(sum(ref == other for ref, _ in self._lookups.values()))
             self._lookups[name] = other, place
             self._fields |= {f"{name}.{key}": (place, other.column(key)) for key in self._keys(other)}
 
@@ -46,7 +46,7 @@ class _Group:
         yield Fact("mappings.priority", (), (old.facts["priority"],))
         yield Fact("sources.maxRejectedRows", (), (rejected,))
         yield Fact("sources.maxDeletedShare", (), (str(float(deleted)),))
-        for key in (each for each in ("where", "deleteWhen") if old.facts[each] != "None"):
+        for key in (key for key in ("where", "deleteWhen") if old.facts[key] != "None"):
             yield Fact(f"mappings.{key}", (), self._expression(old.facts[key]))
         if old.facts["effectiveFrom"] != "None":
             yield Fact("mappings.effectiveFrom", (), self._fields[old.facts["effectiveFrom"]])
@@ -61,7 +61,7 @@ class _Group:
             yield Fact(
                 "mappings.lookups.on",
                 about,
-                tuple(each for own, theirs in pairs for each in (*self._fields[own], "=", about[0].column(theirs))),
+                tuple(ref for own, theirs in pairs for ref in (*self._fields[own], "=", about[0].column(theirs))),
             )
         for name in self.targets:
             yield from self._of_target(name)
@@ -87,7 +87,7 @@ class _Group:
                 is_calculation = self._wanted and self._wanted.value_of("mappings.mappings.value", own) == (text,)
                 yield Fact("mappings.mappings.value", own, (text,) if is_calculation else self._value(text))
         for kind, texts in zip(("key", "own", "other"), literal_eval(old.facts[f"a filter on {name}"]), strict=True):
-            yield from (Fact("mappings.mappings.filter", (*about, kind, *self._expression(each)), ()) for each in texts)
+            yield from (Fact("mappings.mappings.filter", (*about, kind, *self._expression(text)), ()) for text in texts)
         for rest, value in old.starting("sortOrder ").items():
             rank, _, of = rest.partition(" of ")
             if of == name:
@@ -104,14 +104,14 @@ class _Group:
                 yield Fact("mappings.mappings.via", (*about, parent, its_role), ())
 
     def _owner(self, name: str) -> tuple[Ref, str]:
-        """An owner may be an object that the group only refers to."""
+        """Return the object and the role of an owner, which may be an object that the group only refers to."""
         if (ref := Ref("object", name)) in self._others:
             return ref, ""
         entity, _, role = name.removesuffix(")").rpartition(" (")
         return Ref("object", entity), role
 
     def _keys(self, source: Ref) -> list[str]:
-        """Removed fields count too, as a group that waits for a rebuild may still name them."""
+        """List a source's fields. Removed ones count too, as a group that waits for a rebuild may still name them."""
         stored = self._others[source]
         return list(stored.starting("the type of ") | stored.stored.get("stored_types", {}))
 
@@ -124,7 +124,7 @@ class _Group:
     def _expression(self, text: str) -> Atoms:
         parts = re.split(rf"\[({'|'.join(map(re.escape, self._fields))})\]", text)
         return tuple(
-            each
+            ref
             for number, part in enumerate(parts)
-            for each in (self._fields[part] if number % 2 else filter(None, [part]))
+            for ref in (self._fields[part] if number % 2 else filter(None, [part]))
         )

@@ -10,12 +10,12 @@ from typing import Any
 
 from dwa_core.deploy.format_1.ensemble import with_version_tables
 from dwa_core.deploy.format_1.groups import group_shape, lookups_of
-from dwa_core.deploy.format_1.shapes import READING, Old, entity_shape, mart_shape, ref_of, source_shape
+from dwa_core.deploy.format_1.shapes import READING, OldDefinition, entity_shape, mart_shape, ref_of, source_shape
 from dwa_core.deploy.stamps import packed_shape
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.contents import Content, Hold, first_choices, packed
 from dwa_core.ledger.owed import Sight
-from dwa_core.ledger.records import Applied, Definition, Delivery, Epoch, File, Progress, Slot
+from dwa_core.ledger.records import Applied, Definition, Delivery, Epoch, File, PauseKind, Progress, Slot
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.shapes import Shape, wanted_shapes
 from dwa_core.ledger.standings import Flow, Stamps
@@ -27,67 +27,60 @@ from dwa_core.publish.deliveries import AHEAD, content_of, delivery_of, origins_
 from dwa_core.warehouse.interfaces import Row
 
 TABLES = ("definitions", "epochs", "applied", "failures", "followups", "stale")
-"""Those of format 1 that are made anew."""
+"""These tables of format 1 are made anew."""
 
 
-class Upgrade:
-    """The records of today's format. The project tells only what format 1 kept as a digest."""
+class LedgerUpgrade:
+    """Works out the records of today's format. The project tells only what format 1 kept as a digest."""
 
     def __init__(
         self, services: Services, rows: Mapping[str, list[Row]], files: list[File], environment: str | None
     ) -> None:
         self._project, self._rows, self._environment = services.project, rows, environment
-        self._wanted, self._keeps_files = (
-            wanted_shapes(self._project, services.dialect),
-            services.dialect.can.keeps_files,
-        )
-        prefix, named = (
-            self._project.settings.naming.column_prefix,
-            {ref_of(row["name"]): row for row in rows["definitions"]},
-        )
-        self._old = {ref: Old(ref, json.loads(row["shape"]), prefix) for ref, row in named.items() if row["shape"]}
+        self._wanted = wanted_shapes(self._project, services.dialect)
+        self._keeps_files = services.dialect.can.keeps_files
+        prefix = self._project.settings.naming.column_prefix
+        named = {ref_of(row["name"]): row for row in rows["definitions"]}
+        self._old = {
+            ref: OldDefinition(ref, json.loads(row["shape"]), prefix) for ref, row in named.items() if row["shape"]
+        }
         self._counts = {ref_of(row["name"]): row["completions"] for row in rows["epochs"]}
         self._sources = {
-            name: each.source
-            for each in self._project.sources.values()
-            for name in (each.source.renamed_from, each.source.name)
+            name: source.source
+            for source in self._project.sources.values()
+            for name in (source.source.renamed_from, source.source.name)
         }
         self._nodes = {
-            name: each for each in self._project.graph.nodes.values() for name in (each.spec.renamed_from, each.name)
+            name: node for node in self._project.graph.nodes.values() for name in (node.spec.renamed_from, node.name)
         }
         self._followed = {row["name"]: row for row in rows["followups"]}
         by_source: dict[str, list[File]] = {ref.name: [] for ref in self._old if ref.kind == "source"}
         for file in files:
             by_source.get(file.source, []).append(file)
         self.current = {name: self._current_contracts(name, own) for name, own in by_source.items()}
-        """By source: the stamps of format 1 that mean a file is read as it is deployed."""
+        """For each source, these stamps of format 1 mean that a file is read as it is deployed."""
         self.approved = {name: self._to_approve(name, own) for name, own in by_source.items()}
         self._files = {
             name: {
-                each.file_id: replace(each, decision="approved") if each.file_id in self.approved[name] else each
-                for each in own
+                file.file_id: replace(file, decision="approved") if file.file_id in self.approved[name] else file
+                for file in own
             }
             for name, own in by_source.items()
         }
         self._origins = {name: origins_of(own) for name, own in by_source.items()}
         self._deliveries = {name: self._accepted(name) for name in by_source}
-        self.deliveries = [each for own in self._deliveries.values() for each in own.values()]
+        self.deliveries = [delivery for own in self._deliveries.values() for delivery in own.values()]
         shapes = dict(self._shapes())
         self.shapes = with_views(
-            {ref: with_version_tables(each, shapes) for ref, each in shapes.items()}, services.dialect
+            {ref: with_version_tables(shape, shapes) for ref, shape in shapes.items()}, services.dialect
         )
-        self.definitions = [
-            Definition(
-                ref.kind,
-                ref.name,
-                packed_shape(shape),
-                None if ref in self._old and self._old[ref].stored.get("owes_rebuild") else 0,
-                None,
-                *(("change", reason) if (reason := named.get(ref, {}).get("paused")) else ()),
-            )
-            for ref, shape in self.shapes.items()
-        ]
+        self.definitions = [self._definition(ref, named.get(ref, {}).get("paused")) for ref in self.shapes]
         self.applied, self.epochs, self.progress = list(self._applied()), list(self._epochs()), list(self._progress())
+
+    def _definition(self, ref: Ref, pause_reason: str | None) -> Definition:
+        stamp = None if ref in self._old and self._old[ref].stored.get("owes_rebuild") else 0
+        pause: tuple[PauseKind, str] | tuple[()] = ("change", pause_reason) if pause_reason else ()
+        return Definition(ref.kind, ref.name, packed_shape(self.shapes[ref]), stamp, None, *pause)
 
     def _shapes(self) -> Iterator[tuple[Ref, Shape]]:
         for ref, old in self._old.items():
@@ -104,7 +97,7 @@ class Upgrade:
                 yield Ref(node.ref.kind, name), self._wanted[node.ref] if is_same else Shape(facts=[])
 
     def _with_table(self, ref: Ref, shape: Shape) -> Shape:
-        """A table that is read as it was needs no new snapshot."""
+        """Add today's facts to a table source that is read as it was, so that it needs no new snapshot."""
         source, row = self._sources.get(ref.name), self._followed.get(ref.name)
         if not (
             source
@@ -114,44 +107,47 @@ class Upgrade:
             return shape
         keys = ("sources.table", "sources.schedule", "sources.maxRejectedRows")
         return shape.model_copy(
-            update={"facts": [*shape.facts, *(each for each in self._wanted[source.ref].facts if each.key in keys)]}
+            update={"facts": [*shape.facts, *(fact for fact in self._wanted[source.ref].facts if fact.key in keys)]}
         )
 
     def _current_contracts(self, name: str, files: list[File]) -> set[str]:
-        """If the project has changed too, the newest stamp is the deployed source's, unless a field is owed."""
-        known = [each for each in sorted(files, key=lambda each: each.file_id) if each.contract]
-        if (source := self._sources.get(name)) and any(each.contract == _contract(source) for each in known):
+        """Return the stamps of the files that were read as their source is deployed.
+
+        If the project has changed too, the newest stamp is the deployed source's, unless a field is owed.
+        """
+        known = [file for file in sorted(files, key=lambda file: file.file_id) if file.contract]
+        if (source := self._sources.get(name)) and any(file.contract == _contract(source) for file in known):
             return {_contract(source), READING}
         fields = set(self._old[Ref("source", name)].starting("the type of "))
-        newest = [each for each in known if each.contract == known[-1].contract]
+        newest = [file for file in known if file.contract == known[-1].contract]
         return {
             READING,
-            *(str(each.contract) for each in newest if fields <= set(json.loads(each.fields_found or "[]"))),
+            *(str(file.contract) for file in newest if fields <= set(json.loads(file.fields_found or "[]"))),
         }
 
     def _to_approve(self, name: str, files: list[File]) -> set[int]:
         """Find the accepted files that today's rules would hold: those dated ahead, or over a limit that was shared."""
         by_slot: dict[Slot, list[File]] = {}
-        for file in (each for each in files if each.status == "accepted" and not each.decision):
+        for file in (file for file in files if file.status == "accepted" and not file.decision):
             by_slot.setdefault(file.slot, []).append(file)
-        found = {each.file_id for (time, _), own in by_slot.items() if time > now() + AHEAD for each in own}
+        found = {file.file_id for (time, _), own in by_slot.items() if time > now() + AHEAD for file in own}
         for own in by_slot.values() if name in self._sources else ():
             allows = self._sources[name].max_rejected_rows.allows
-            if allows(sum(each.rows_rejected for each in own), sum(each.rows_read for each in own)):
+            if allows(sum(file.rows_rejected for file in own), sum(file.rows_read for file in own)):
                 found |= {
-                    each.file_id for each in own if not each.marker and not allows(each.rows_rejected, each.rows_read)
+                    file.file_id for file in own if not file.marker and not allows(file.rows_rejected, file.rows_read)
                 }
         return found
 
     def _accepted(self, source: str) -> dict[Slot, Delivery]:
-        """The first deploy adds the held deliveries, and the earlier contents that a group may fall back on."""
+        """Return a source's accepted deliveries. The first deploy adds the held ones, and the earlier contents."""
         units: dict[Slot, dict[str, list[File]]] = {}
-        for file in (each for each in self._files[source].values() if each.status == "accepted"):
+        for file in (file for file in self._files[source].values() if file.status == "accepted"):
             units.setdefault(file.slot, {}).setdefault(file.marker or file.path, []).append(file)
         return {
             slot: delivery_of(
                 next(iter(own.values()))[0],
-                [[[content_of(each, self._origins[source]) for each in files]] for files in own.values()],
+                [[[content_of(file, self._origins[source]) for file in files]] for files in own.values()],
                 False,
             )
             for slot, own in units.items()
@@ -159,13 +155,15 @@ class Upgrade:
 
     def _applied(self) -> Iterator[Applied]:
         sights = {ref.name: self._sights(old) for ref, old in self._old.items() if ref.kind == "group"}
-        for row in (each for each in self._rows["applied"] if each["revision"] != "unfinished"):
+        for row in (row for row in self._rows["applied"] if row["revision"] != "unfinished"):
             old, slot = self._old.get(Ref("group", row["mapping_group"])), (row["delivery_time"], row["is_full"])
             source = old.needs[0].name if old else ""
             contents, delivery = self._contents(source, row["revision"]), self._deliveries.get(source, {}).get(slot)
             is_loaded, accepted = row["status"] == "loaded", first_choices(delivery.parts) if delivery else []
-            is_current = is_loaded and row["revision"].removesuffix("!") == ",".join(str(each.id) for each in accepted)
-            seen = sum(each.stamp(slot[0]) for each in sights.get(row["mapping_group"], ()))
+            is_current = is_loaded and row["revision"].removesuffix("!") == ",".join(
+                str(content.id) for content in accepted
+            )
+            seen = sum(sight.stamp(slot[0]) for sight in sights.get(row["mapping_group"], ()))
             yield Applied(
                 row["mapping_group"],
                 *slot,
@@ -180,17 +178,17 @@ class Upgrade:
                 False,
                 None
                 if is_loaded
-                else packed([Hold(each.id, each.path, row["hold"], row["reason"]) for each in contents[:1]]),
+                else packed([Hold(content.id, content.path, row["hold"], row["reason"]) for content in contents[:1]]),
                 None,
                 row["run_id"],
             )
 
     def _contents(self, source: str, revision: str) -> list[Content]:
-        """A content's number is that of the file that it was read from."""
+        """List the contents of a revision. A content's number is that of the file that it was read from."""
         files = [(number, self._files.get(source, {}).get(number)) for number in map(int, re.findall(r"\d+", revision))]
         return [content_of(file, self._origins[source])._replace(id=number) for number, file in files if file]
 
-    def _sights(self, group: Old) -> list[Sight]:
+    def _sights(self, group: OldDefinition) -> list[Sight]:
         return [
             Sight(
                 self._deliveries.get(name, {}).values(),
@@ -203,14 +201,14 @@ class Upgrade:
     def _epochs(self) -> Iterator[Epoch]:
         unfinished: dict[Ref, datetime] = {}
         for row in sorted(
-            (each for each in self._rows["applied"] if each["revision"] == "unfinished"),
-            key=lambda each: each["first_at"],
+            (row for row in self._rows["applied"] if row["revision"] == "unfinished"),
+            key=lambda row: row["first_at"],
         ):
             unfinished.setdefault(Ref("group", row["mapping_group"]), row["first_at"])
         # Higher than any that a writer of format 1 has read.
         epoch = max(row["epoch"] for row in self._rows["epochs"]) + 1
         yield Epoch("project", "", epoch)
-        for ref in (each.ref for each in self.definitions):
+        for ref in (definition.ref for definition in self.definitions):
             repair_from = (unfinished[ref] - datetime.min) // timedelta(microseconds=1) if ref in unfinished else None
             is_requested = ref.kind not in ("object", "group") and self._followed.get(ref.name, {}).get("is_requested")
             yield Epoch(
@@ -228,7 +226,10 @@ class Upgrade:
         for name, row in self._followed.items():
             node, is_mart = self._nodes.get(name), Ref("mart", name) in self._old
             environment = None if self._environment == "default" else self._environment
-            inputs = {each: self._input(node, each, count) for each, count in json.loads(row["seen"]).items()}
+            inputs = {
+                dependency: self._input(node, dependency, count)
+                for dependency, count in json.loads(row["seen"]).items()
+            }
             yield Progress(
                 name,
                 sha256(repr((environment, name, row["runs"], row["ran_at"])).encode()).hexdigest()[:32],
@@ -237,7 +238,7 @@ class Upgrade:
                 0,
                 packed(inputs) if row["runs"] else None,
                 "[]" if is_mart and row["completions"] and name not in stale else None,
-                *(row[each] for each in ("due_at", "ran_at", "outcome", "reason")),
+                *(row[column] for column in ("due_at", "ran_at", "outcome", "reason")),
             )
 
     def _input(self, node: Node | None, name: str, seen: int) -> str:
@@ -254,7 +255,7 @@ class Upgrade:
             return flow.arrived if seen == flow.own.stamp else "earlier"
         with_published = bool(node and name in self._sources and self._sources[name].name in node.published)
         count = (
-            sum(each.stamp for each in groups.values()) if groups else flow.own.stamp
+            sum(stamps.stamp for stamps in groups.values()) if groups else flow.own.stamp
         ) + flow.own.stamp * with_published
         return flow.loaded(with_published=with_published) if seen == count else "earlier"
 

@@ -22,9 +22,9 @@ from dwa_core.project.spec.technical_columns import ORIGIN
 from dwa_core.project.spec.types import VARCHAR, DataType
 
 READING = "format 1"
-"""The stamp of the files that were read as their source was deployed."""
+"""The files that were read as their source was deployed get this stamp."""
 _FORMAT = {"quote": '"', "header": "True", "skipRows": "0", "encoding": "utf-8", "nullValues": "()"}
-"""The defaults that were not None."""
+"""These are the defaults of `format` that were not None."""
 _TABLES = TypeAdapter(list[Table])
 
 
@@ -33,15 +33,15 @@ def ref_of(name: str) -> Ref:
     return Ref(kind, own)  # type: ignore[arg-type]
 
 
-class Old:
-    """One definition as format 1 stored it."""
+class OldDefinition:
+    """Holds one definition as format 1 stored it."""
 
     def __init__(self, ref: Ref, stored: dict[str, Any], prefix: str) -> None:
-        """`prefix` is the project's `columnPrefix`, which format 1 did not record."""
+        """Read it. `prefix` is the project's `columnPrefix`, which format 1 did not record."""
         self.ref, self.stored, self.facts = ref, stored, dict[str, str](stored["facts"])
         self.tables, self.needs = _TABLES.validate_python(stored["tables"]), list(map(ref_of, stored["needs"]))
-        names = [each.name for table in self.tables for each in table.columns if not each.name.startswith("dwa_")]
-        self._prefix = prefix if all(each.startswith(prefix) for each in names) else ""
+        names = [column.name for table in self.tables for column in table.columns if not column.name.startswith("dwa_")]
+        self._prefix = prefix if all(name.startswith(prefix) for name in names) else ""
 
     def starting(self, words: str) -> dict[str, str]:
         """Return the facts that start with these words, by the rest."""
@@ -51,7 +51,7 @@ class Old:
         return "" if column.startswith("dwa_") else PLAIN.column(column.removeprefix(self._prefix))
 
     def columns(self, names: list[str], owner: Ref | None = None) -> Atoms:
-        return tuple((owner or self.ref).column(self.identity(each)) for each in names)
+        return tuple((owner or self.ref).column(self.identity(name)) for name in names)
 
     def relations(self) -> list[tuple[Ref, str, list[str]]]:
         """List an object's parents, each with its role and its columns."""
@@ -68,27 +68,27 @@ class Old:
 
 
 def identified(table: Table, owner: Ref, role: Atoms, identity: Callable[[str], str | None]) -> Table:
-    columns = tuple(replace(each, identity=identity(each.name) or "") for each in table.columns)
+    columns = tuple(replace(column, identity=identity(column.name) or "") for column in table.columns)
     return replace(table, owner=owner, role=role, columns=columns)
 
 
-def source_shape(old: Old, keeps_files: bool) -> Shape:
+def source_shape(old: OldDefinition, keeps_files: bool) -> Shape:
     levels = {key: literal_eval(steps) for key, steps in old.starting("the level of ").items()}
-    all_steps = sorted({each for steps in levels.values() for each in lists_along(steps)})
-    types = {key: DataType.parse(each) for key, each in old.stored.get("stored_types", {}).items()}
+    all_steps = sorted({level for steps in levels.values() for level in lists_along(steps)})
+    types = {key: DataType.parse(text) for key, text in old.stored.get("stored_types", {}).items()}
     keys, tables = {stored_name(key): key for key in types}, []
-    stored = {each.name: each for each in old.tables if not each.query}
-    for steps, view in zip(all_steps, (each for each in old.tables if each.query), strict=True):
-        below = tuple(each for each in all_steps if each and lists_along(each)[-2] == steps)
+    stored = {table.name: table for table in old.tables if not table.query}
+    for steps, view in zip(all_steps, (table for table in old.tables if table.query), strict=True):
+        below = tuple(inner for inner in all_steps if inner and lists_along(inner)[-2] == steps)
         level = Level(steps, view.name, stored_name(f"{old.ref.name} {label(steps)}".strip()) + "_rows", (), below)
-        own = {each.name: each.identity for each in level.sizes} | keys
+        own = {column.name: column.identity for column in level.sizes} | keys
         if keeps_files:
             fields = (
                 Column(stored_name(key), VARCHAR if kind.custom else kind)
                 for key, kind in types.items()
                 if levels.get(key, ()) == steps
             )
-            primary = tuple(each.name for each in (*ORIGIN, *level.positions))
+            primary = tuple(column.name for column in (*ORIGIN, *level.positions))
             table = Table(
                 "published",
                 level.stored,
@@ -110,14 +110,14 @@ def source_shape(old: Old, keeps_files: bool) -> Shape:
                 view,
                 old.ref,
                 ("published", role),
-                {each.name: shown.get(each.name.lower()) for each in view.columns}.get,
+                {column.name: shown.get(column.name.lower()) for column in view.columns}.get,
             )
         )
-    tables += [identified(each, old.ref, ("stored", old.ref.column(name)), keys.get) for name, each in stored.items()]
+    tables += [identified(table, old.ref, ("stored", old.ref.column(name)), keys.get) for name, table in stored.items()]
     return old.shape(_source_facts(old, levels), tables, READING)
 
 
-def _source_facts(old: Old, levels: Mapping[str, tuple[str, ...]]) -> Iterator[Fact]:
+def _source_facts(old: OldDefinition, levels: Mapping[str, tuple[str, ...]]) -> Iterator[Fact]:
     if old.facts["recordsAt"] != "None":
         yield Fact("sources.recordsAt", (), (old.facts["recordsAt"],))
     for key, value in old.starting("format.").items():
@@ -142,11 +142,13 @@ def _source_facts(old: Old, levels: Mapping[str, tuple[str, ...]]) -> Iterator[F
             yield Fact("sources.fields.onInvalid", (own,), ("empty",))
         if position := old.facts.get(f"the position of {key}"):
             yield Fact("sources.fields.path", (own, "position"), (position,))
-        names = (each.removesuffix(f" for {key}") for each in old.starting("the name ") if each.endswith(f" for {key}"))
-        yield from (Fact("sources.fields.alsoKnownAs", (own, each), ()) for each in names)
+        names = (
+            phrase.removesuffix(f" for {key}") for phrase in old.starting("the name ") if phrase.endswith(f" for {key}")
+        )
+        yield from (Fact("sources.fields.alsoKnownAs", (own, name), ()) for name in names)
 
 
-def entity_shape(old: Old) -> Shape:
+def entity_shape(old: OldDefinition) -> Shape:
     links, tables = iter([("hub",), *(("link", parent, role) for parent, role, _ in old.relations())]), []
     for table, stored in zip(old.tables, old.stored["tables"], strict=True):
         role: Atoms = ("log",) if table.schema == "dwa" else ("history",) if table.query else ("core",)
@@ -156,7 +158,7 @@ def entity_shape(old: Old) -> Shape:
     return old.shape(_entity_facts(old), tables)
 
 
-def _entity_facts(old: Old) -> Iterator[Fact]:
+def _entity_facts(old: OldDefinition) -> Iterator[Fact]:
     yield Fact("surrogateKeys", (), ("sequence" if old.facts["surrogateKeys"] == "True" else "hash",))
     yield Fact("models.attributes.businessKey", (), old.columns(literal_eval(old.facts["its business key"])))
     for name, data_type in old.starting("the column ").items():
@@ -165,7 +167,7 @@ def _entity_facts(old: Old) -> Iterator[Fact]:
         yield Fact("models.relations.to", (parent, role), old.columns(names))
 
 
-def mart_shape(old: Old) -> Shape:
+def mart_shape(old: OldDefinition) -> Shape:
     technical = {
         name: technical_identity(configuration) for configuration, name in old.stored.get("technical", {}).items()
     }
@@ -179,8 +181,8 @@ def mart_shape(old: Old) -> Shape:
     return old.shape(_mart_facts(old, tables[0]), tables)
 
 
-def _mart_facts(old: Old, table: Table) -> Iterator[Fact]:
-    """Format 1 did not record what fills a column, so the first deploy has the mart's rows compared."""
+def _mart_facts(old: OldDefinition, table: Table) -> Iterator[Fact]:
+    """Yield a mart's facts. Format 1 did not record what fills a column, so the first deploy has its rows compared."""
     kind, is_query = old.facts["its kind"], "the query as its basis" in old.facts
     key = list(dict(literal_eval(old.facts["its key"])))[kind != "fact" :]
     yield Fact("marts.kind", (), (kind,))
