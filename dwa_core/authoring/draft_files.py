@@ -16,7 +16,7 @@ from dwa_core.project.spec.problems import ProjectError
 
 @dataclass(frozen=True)
 class Inferred:
-    """What `dwa infer` did, and what it leaves to the user."""
+    """Reports what `dwa infer` did, and what it leaves to the user."""
 
     written: list[str]
     copied: list[str]

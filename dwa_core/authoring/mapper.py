@@ -59,7 +59,7 @@ class Orphan:
 
 @dataclass(frozen=True)
 class GroupDescription:
-    """What the mapping page draws for a group."""
+    """Describes a group, for the mapping page to draw."""
 
     fields: list[ShownField]
     links: list[Link]

@@ -37,7 +37,7 @@ class SampleRows:
 
 @dataclass
 class SourcePreview:
-    """What the sources page shows of a source and a sample."""
+    """Describes what a source makes of a sample, for the sources page."""
 
     problems: list[Problem] = field(default_factory=list)
     """These are problems of the declaration. If there are any, no file is read."""

@@ -55,7 +55,7 @@ class ReachableAttribute:
 
 @dataclass(frozen=True)
 class MartDraft:
-    """What the marts page shows of a mart that need not be saved."""
+    """Describes a mart that need not be saved, for the marts page."""
 
     marts: list[MartShape]
     """The drafted mart comes first, if it is valid. Its dimensions, or the facts that use it, follow."""

@@ -40,7 +40,7 @@ ContentId = Annotated[int, Field(ge=1, lt=2**63)]
 
 
 class Backend(Protocol):
-    """What the API needs from the process that serves it: `dwa serve`, or the function app."""
+    """Gives the API what it needs from the process that serves it: `dwa serve`, or the function app."""
 
     @property
     def environment(self) -> str | None: ...
@@ -84,7 +84,8 @@ class Json(Response):
         return as_json(content).encode()
 
 
-def operating_routes(backend: Backend) -> APIRouter:
+def status_routes(backend: Backend) -> APIRouter:
+    """Return the routes that show the status, the logs, timelines and lineage."""
     api = APIRouter(prefix="/api", default_response_class=Json)
 
     @api.get("/health")
@@ -129,6 +130,23 @@ def operating_routes(backend: Backend) -> APIRouter:
     def check_results(name: str | None = None, limit: Limit = 100, offset: Offset = 0) -> Json:
         """List the results of checks, newest first."""
         return Json(newest(backend.services(), CheckResult, limit, offset, name=name))
+
+    @api.get("/why")
+    def timeline(name: Annotated[str, Query(alias="object")], key: Annotated[list[str], Query()]) -> Json:
+        """Show a key's versions, with where each value came from. Repeat `key` for each part."""
+        return Json(why(backend.services(), name, key))
+
+    @api.get("/lineage")
+    def edges(name: str | None = None, kind: Kind | None = None) -> Json:
+        """Show which fields each column comes from. `kind` says which of several things of that name is meant."""
+        return Json({"edges": lineage(backend.services().project, name, kind)})
+
+    return api
+
+
+def deploy_routes(backend: Backend) -> APIRouter:
+    """Return the routes that plan and deploy the project, and run things again."""
+    api = APIRouter(prefix="/api", default_response_class=Json)
 
     @api.post("/check")
     def check(name: str | None = None) -> Json:
@@ -184,6 +202,13 @@ def operating_routes(backend: Backend) -> APIRouter:
                 services.send(Arrival(source=name))
         return accepted({}, "/api/status")
 
+    return api
+
+
+def decision_routes(backend: Backend) -> APIRouter:
+    """Return the routes that retract and approve files."""
+    api = APIRouter(prefix="/api", default_response_class=Json)
+
     @api.post("/retract", status_code=202)
     def retract(request: Request, files: DecisionRequest) -> Json:
         """Take files back, as if they had never come."""
@@ -212,16 +237,6 @@ def operating_routes(backend: Backend) -> APIRouter:
             if files.dry_run
             else accepted({verdict: decided.paths, "notes": decided.notes}, "/api/status")
         )
-
-    @api.get("/why")
-    def timeline(name: Annotated[str, Query(alias="object")], key: Annotated[list[str], Query()]) -> Json:
-        """Show a key's versions, with where each value came from. Repeat `key` for each part."""
-        return Json(why(backend.services(), name, key))
-
-    @api.get("/lineage")
-    def edges(name: str | None = None, kind: Kind | None = None) -> Json:
-        """Show which fields each column comes from. `kind` says which of several things of that name is meant."""
-        return Json({"edges": lineage(backend.services().project, name, kind)})
 
     return api
 

@@ -17,7 +17,7 @@ from dwa_core.authoring.editing import Editor
 from dwa_core.authoring.protection import ProtectedError
 from dwa_core.authoring.snapshot import without_secrets
 from dwa_core.console.access import STATIC, Authenticator, Guard
-from dwa_core.console.api import Backend, Json, operating_routes
+from dwa_core.console.api import Backend, Json, decision_routes, deploy_routes, status_routes
 from dwa_core.console.design_api import design_routes
 from dwa_core.console.erasure_api import erasure_routes
 from dwa_core.console.masks import MaskedPaths
@@ -70,7 +70,9 @@ def create_app(backend: Backend, authenticator: Authenticator) -> FastAPI:
     app.add_middleware(Guard, authenticator=authenticator)
     editor = Editor(backend.store, backend.environment, backend.wake)
     for routes in (
-        operating_routes(backend),
+        status_routes(backend),
+        deploy_routes(backend),
+        decision_routes(backend),
         overview_routes(backend),
         table_routes(backend),
         erasure_routes(backend),

@@ -31,7 +31,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class ColumnChange:
-    """How many of a column's values would change."""
+    """Counts the values of a column that would change."""
 
     name: str
     """The name `(row)` stands for the times at which a key has a row on one side only."""
@@ -46,7 +46,7 @@ class ColumnChange:
 
 @dataclass(frozen=True)
 class TableChange:
-    """How the rows of an object or a mart would change."""
+    """Says how the rows of an object or a mart would change."""
 
     name: str
     """This is the name of the object or the mart."""
@@ -66,7 +66,7 @@ class TableChange:
 
 @dataclass(frozen=True)
 class DataPlan:
-    """What a deploy would do to the loaded rows."""
+    """Says what a deploy would do to the loaded rows."""
 
     tables: list[TableChange]
     """These would change. Sensitive values are masked."""
