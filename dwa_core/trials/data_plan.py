@@ -114,8 +114,8 @@ class _Trial:
             seen = {file.path: file for file in sorted(known, key=lambda file: file.file_id)}
             former = self._former_patterns(ref)
             has_lost_marker = any(
-                each.fact.key == "sources.completeWhen" and each.old
-                for each in self._comparison.differences.get(ref, ())
+                difference.fact.key == "sources.completeWhen" and difference.old
+                for difference in self._comparison.differences.get(ref, ())
             )
             for found_file in Listing.under(files, [source]).of_source(source):
                 last = seen.get(found_file.path)
