@@ -1,4 +1,7 @@
-"""The tables as they are deployed. An erasure goes by those, as a removed or paused part still has its values."""
+"""Describes the tables as they are deployed.
+
+An erasure goes by those, and not by the project, as a removed or paused object still has its values.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,13 +17,16 @@ from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Ref
 
 
-class Deployed:
+class DeployedTables:
+    """Reads the deployed definitions from the ledger, once."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self.dialect = ledger, ledger.dialect
         self.paused = ledger.paused()
 
     @cached_property
     def shapes(self) -> dict[Ref, Shape]:
+        """Return each deployed definition with its tables."""
         return {each.ref: Shape.model_validate_json(each.shape) for each in self._ledger.read(Definition) if each.shape}
 
     def unusable_groups(self, project: Project) -> list[str]:
@@ -33,12 +39,12 @@ class Deployed:
         ]
 
     def key_of(self, entity: Entity) -> list[Column]:
-        """Return the columns of an object's key, which may wait to be changed by a rebuild."""
+        """Return the columns of an object's key as it is deployed. The project may have changed it since."""
         shape = self.shapes.get(entity.ref)
         core, key = shape and shape.table("core"), (shape and shape.value_of(KEY_FACT)) or ()
         return [each for each in core.columns if entity.ref.column(each.identity) in key] if core else []
 
     def tables_of(self, owner: Ref) -> Iterator[tuple[Shape, Table]]:
-        """Give the tables that have the rows of a source, an object or a mart, each with its definition."""
+        """Yield the tables that store the rows of a source, an object or a mart, each with its definition."""
         for shape in self.shapes.values():
             yield from ((shape, each) for each in shape.tables if each.owner == owner and not each.query)

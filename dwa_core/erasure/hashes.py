@@ -1,4 +1,7 @@
-"""Takes the hashes of erased rows out of the indexes by which snapshots share rows."""
+"""Erases the row hashes by which a snapshot is compared with the one before it.
+
+Whoever has the hash of a row can test a guess at its values.
+"""
 
 import json
 from collections.abc import Collection, Sequence
@@ -17,7 +20,10 @@ from dwa_core.warehouse.interfaces import Row
 def erase_hashes(
     shelf: Shelf, source: str, places: Sequence[Row], stored: Collection[int] | None, scratch: Path
 ) -> None:
-    """`places` has the content and the number of each row. An index of a content that is not `stored` goes whole."""
+    """Take some rows out of a source's index files, and delete the index of any content that is not `stored`.
+
+    `places` has the content and the number of each row.
+    """
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as engine:
         for name in shelf.names(f"{stored_name(source)}/"):
             index, erased = scratch / "shelved.index", scratch / "erased.index"
@@ -26,7 +32,7 @@ def erase_hashes(
             label = label_of(engine, index)
             if not label or (stored is not None and json.loads(label)[0] not in stored):
                 shelf.discard(name)
-            elif places and _without(engine, index, label, places, erased):
+            elif places and _write_without(engine, index, label, places, erased):
                 shelf.keep(name, erased)
 
 
@@ -37,7 +43,9 @@ def discard_strays(shelf: Shelf, sources: Collection[str]) -> None:
         shelf.discard(name)
 
 
-def _without(engine: duckdb.DuckDBPyConnection, index: Path, label: str, places: Sequence[Row], erased: Path) -> bool:
+def _write_without(
+    engine: duckdb.DuckDBPyConnection, index: Path, label: str, places: Sequence[Row], erased: Path
+) -> bool:
     """Write an index in which these rows have hashes that match nothing. Return False if it has none of them.
 
     They stay in it, so that the next snapshot is known to have left them out.

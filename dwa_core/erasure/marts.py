@@ -1,13 +1,17 @@
-"""Erases keys from the marts in place. A refresh would not reach the versions that only a dimension has."""
+"""Erases keys from the marts in place. A refresh would not reach the versions that only a dimension has.
+
+A mart's values are found in three ways: by a column that has the key, by being values that no one else has, and by
+running the mart's query before and after. An origin is a column of core or Published that a mart's column comes from.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from dwa_core.erasure.deployed import Deployed
+from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.recording import new_tokens
 from dwa_core.erasure.records import work_name
-from dwa_core.erasure.tables import TableChange, erasing, find_keys
+from dwa_core.erasure.tables import TableChange, erase_statements, find_keys
 from dwa_core.generate.dialect import tokens_in
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import Table
@@ -24,8 +28,8 @@ from dwa_core.warehouse.interfaces import WarehouseError
 
 
 @dataclass(frozen=True)
-class Reached:
-    """Where the keys of one list are, and what is erased with them, as the marts name their origins."""
+class ErasedOrigins:
+    """Says which origins hold one list's keys, and which are erased with them."""
 
     holders: list[tuple[Holder, tuple[Origin, ...]]]
     cleared: set[Origin]
@@ -43,6 +47,7 @@ class Reached:
 
     @property
     def erased(self) -> set[Origin]:
+        """Return the origins that become NULL or a token."""
         return self.cleared | {parts[place] for each, parts in self.holders for place in each.tokens}
 
 
@@ -55,7 +60,7 @@ def published_origin(source: str, field: Field) -> Origin:
 
 
 def origins_of(project: Project) -> dict[str, dict[str, set[Origin]]]:
-    """By mart and column: the columns of core and of Published that it comes from, through any other marts."""
+    """Return the origins of each column of each mart, followed through any other marts."""
     found: dict[str, dict[str, set[Origin]]] = {}
     for mart in project.marts.values():
         found[mart.name] = own = {}
@@ -74,7 +79,7 @@ def origins_of(project: Project) -> dict[str, dict[str, set[Origin]]]:
 
 
 def copied_columns(project: Project) -> dict[str, set[str]]:
-    """By mart: the columns that have the values of their origins as they are."""
+    """Return, for each mart, the columns that copy their origin with no calculation."""
     found, catalog = dict[str, set[str]](), Catalog(project)
     for mart in project.marts.values():
         calculated = set()
@@ -96,7 +101,8 @@ def copied_columns(project: Project) -> dict[str, set[str]]:
     return found
 
 
-def reached_by(reach: Reach, keys: KeyList) -> Reached:
+def erased_origins(reach: Reach, keys: KeyList) -> ErasedOrigins:
+    """Work out which origins the erasure of one list of keys changes."""
     holders, rules = [e for e in reach.holders if e.keys == keys], [e for e in reach.rules if e.holder.keys == keys]
     in_core = [(each, tuple(core_origin(each, column) for column in each.columns)) for each in holders]
     in_published = [
@@ -109,17 +115,20 @@ def reached_by(reach: Reach, keys: KeyList) -> Reached:
     copies = {Origin("core", e.target.entity.name, e.column.name) for e in reach.copies if e.rule.holder.keys == keys}
     of_referring = {origin for holder, origin in cleared if holder.clears == "sensitive"}
     of_person = {origin for holder, origin in cleared if holder.clears == "all"}
-    return Reached([*in_core, *in_published], {origin for _, origin in cleared} | copies, of_referring, of_person)
+    return ErasedOrigins([*in_core, *in_published], {origin for _, origin in cleared} | copies, of_referring, of_person)
 
 
-class OwnValues:
-    """The values that only the erased had, by the column that they come from. Each is put aside when first needed."""
+class UniqueValues:
+    """Erases the values that only the erased keys had, from rows that do not say whose they are.
+
+    The values of each origin go into a work table when they are first needed.
+    """
 
     def __init__(self, ledger: Ledger, queries: Mapping[Origin, Sequence[str]]) -> None:
         self._ledger, self._queries, self._staged = ledger, queries, dict[str, str]()
 
     def clearing(self, table: Table, column: Column, origins: Collection[Origin], *, is_key: bool) -> Iterator[str]:
-        """Give the statements that erase them from a column. In a key, each becomes a token."""
+        """Yield the statements that erase them from a column. In a key, each becomes a token."""
         dialect, sql = self._ledger.dialect, self._ledger.dialect.macros("erasure")
         # Two people's numbers are too often the same for one to be told by them.
         is_telling = column.type == VARCHAR or column.type.has_day
@@ -132,15 +141,17 @@ class OwnValues:
 
 
 class MartErasure:
-    def __init__(self, ledger: Ledger, searches: Searches, deployed: Deployed, marts: Sequence[Mart]) -> None:
+    """Makes the statements that erase the listed keys from some marts."""
+
+    def __init__(self, ledger: Ledger, searches: Searches, deployed: DeployedTables, marts: Sequence[Mart]) -> None:
         self._ledger, self._searches, self._deployed, self._marts = ledger, searches, deployed, marts
         self._origins = origins_of(searches.reach.project) if marts else {}
         self._copied = copied_columns(searches.reach.project) if marts else {}
 
     def changes(self) -> Iterator[TableChange]:
-        """Give the change of each table, for each set of its columns that holds an erased key."""
+        """Yield a change for each set of a table's columns that can hold an erased key."""
         for keys in self._searches.lists:
-            reached = reached_by(self._searches.reach, keys)
+            reached = erased_origins(self._searches.reach, keys)
             for mart in self._marts:
                 for _, table in self._deployed.tables_of(mart.ref):
                     yield from self._of_table(mart, table, reached)
@@ -149,11 +160,13 @@ class MartErasure:
         """Return the statements for the rows that have an erased key, and whether any of them changes anything."""
         changes = list(self.changes())
         found = find_keys(self._ledger, self._searches, changes)
-        return list(erasing(self._ledger, (each for each in changes if found.get(each.found)))), any(found.values())
+        return list(erase_statements(self._ledger, (each for each in changes if found.get(each.found)))), any(
+            found.values()
+        )
 
     def by_value(self, values: Mapping[Origin, Sequence[str]]) -> Iterator[str]:
-        """Give the statements for the values that only the erased had. `values` has their queries, by origin."""
-        own = OwnValues(self._ledger, values)
+        """Yield the statements for the values that no one else had. `values` has their queries, by origin."""
+        own = UniqueValues(self._ledger, values)
         for mart in filter(self._has_own_versions, self._marts):
             key = {each.name for each in mart.key_columns}
             for table, column in ((t, c) for _, t in self._deployed.tables_of(mart.ref) for c in t.columns):
@@ -161,12 +174,12 @@ class MartErasure:
                 yield from own.clearing(table, column, origins, is_key=column.name in key)
 
     def by_difference(self) -> Iterator[str]:
-        """Give the statements for what a dimension's query no longer gives, once core is erased.
+        """Yield the statements that erase what a dimension's query no longer gives once core is erased.
 
-        Nothing else says whose a number or a calculated text is. The results as they are now are put aside at once.
+        Nothing else says whose a number or a calculated text is. This first saves each query's present result.
         """
         dialect, sql = self._ledger.dialect, self._ledger.dialect.macros("erasure")
-        reached = [reached_by(self._searches.reach, keys) for keys in self._searches.lists]
+        reached = [erased_origins(self._searches.reach, keys) for keys in self._searches.lists]
         erased = {origin for each in reached for origin in each.erased}
         # A row may copy these from the erased one that it refers to, as its manager's name, so no key tells them apart.
         of_peers = {
@@ -198,15 +211,15 @@ class MartErasure:
                     yield sql.clear_members(table, mart.key_columns, cleared, tokens, changed)
 
     def _has_own_versions(self, mart: Mart) -> bool:
-        """Whether it is a dimension that may be the only copy of a version."""
+        """Return whether a mart is a dimension that may be the only copy of a version."""
         if mart.spec.kind != "dimension" or not any(self._deployed.tables_of(mart.ref)):
             return False
         any_kept = self._ledger.dialect.macros("dimensions").any_kept
         return bool(mart.query or (mart.may_keep_versions and self._ledger.session.query(any_kept(mart))))
 
     def without_key(self, keys: KeyList) -> Iterator[Mart]:
-        """Give the dimensions that have erased columns, and may be the only copy of a version, but lack the key."""
-        reached = reached_by(self._searches.reach, keys)
+        """Yield the dimensions that may be the only copy of an erased value, and have no column with the key."""
+        reached = erased_origins(self._searches.reach, keys)
         for mart in self._marts:
             tables = [table for _, table in self._deployed.tables_of(mart.ref) if table.role == ("mart",)]
             is_keyed = any(each for table in tables for each in self._of_table(mart, table, reached))
@@ -214,7 +227,7 @@ class MartErasure:
             if has_erased and not is_keyed and self._has_own_versions(mart):
                 yield mart
 
-    def _of_table(self, mart: Mart, table: Table, reached: Reached) -> Iterator[TableChange]:
+    def _of_table(self, mart: Mart, table: Table, reached: ErasedOrigins) -> Iterator[TableChange]:
         origins, own_key = self._origins[mart.name], {each.name for each in mart.key_columns}
         # A column that is worked out from a key, as its remainder is, may equal another key by chance.
         plain = [each for each in table.columns if each.name in self._copied[mart.name]]

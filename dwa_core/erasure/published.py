@@ -6,10 +6,10 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dwa_core.erasure.deployed import Deployed
+from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.hashes import erase_hashes
 from dwa_core.erasure.marts import MartErasure, published_origin
-from dwa_core.erasure.records import Found, find_records, stored_contents, work_name
+from dwa_core.erasure.records import FoundRecords, find_records, stored_contents, work_name
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import StoredLevel
 from dwa_core.ledger.commit import Claim
@@ -30,7 +30,7 @@ _QUOTED_CHARACTERS = 80
 
 @dataclass(frozen=True)
 class LevelChange:
-    """What becomes of one level's rows in the records that one rule finds."""
+    """Says which columns of one level, the records or one of their lists, are erased in the found records."""
 
     found: str
     level: Level
@@ -41,17 +41,19 @@ class LevelChange:
 
 
 class SourceErasure:
+    """Erases the listed keys from one source."""
+
     def __init__(
-        self, services: Services, ledger: Ledger, searches: Searches, deployed: Deployed, published: Published
+        self, services: Services, ledger: Ledger, searches: Searches, deployed: DeployedTables, published: Published
     ) -> None:
         self._services, self._ledger, self._searches, self._deployed = services, ledger, searches, deployed
         self._published, self._source, self._sql = published, published.source, ledger.dialect.macros("erasure")
         self._project, self._session = services.project, ledger.session
 
     def run(self, swept: Swept, after: int | None) -> list[Ref]:
-        """Erase the contents after a number, or all, and record `swept`. Return the groups and marts that must follow.
+        """Erase the contents numbered above `after`, or all of them. Return the groups and marts to run again.
 
-        The rows go last. Until then they show what is left to do, so any try can be made again.
+        The rows are erased last, together with recording `swept`. So a try that fails can find them again.
         """
         ledger, source = self._ledger, self._source
         claim = claim_source(self._services, ledger, source)
@@ -64,7 +66,7 @@ class SourceErasure:
         changes = [each for own in found for each in self._changes(own)]
         unerased = [(each, own) for each in changes if (own := self._contents_with_values(each))]
         contents = sorted({number for _, own in unerased for number in own})
-        follow = self._erase_traces(found, unerased, is_whole=after is None) if found else []
+        follow = self._erase_derived(found, unerased, is_full_sweep=after is None) if found else []
         self._services.scratch.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=self._services.scratch) as scratch:
             if contents or after is None:
@@ -75,19 +77,24 @@ class SourceErasure:
                 erase_hashes(self._services.shelf, source.name, places, known, Path(scratch))
             keeps_files = ledger.dialect.can.keeps_files
             ledger.commit(
-                [*([] if keeps_files else self._clearing(unerased, is_whole=after is None)), *ledger.replace([swept])],
+                [
+                    *([] if keeps_files else self._clear_tables(unerased, is_full_sweep=after is None)),
+                    *ledger.replace([swept]),
+                ],
                 self._claim_again(claim.last_file_id),
-                publications=list(self._rewritten(unerased, Path(scratch))) if keeps_files else [],
+                publications=list(self._rewrite_files(unerased, Path(scratch))) if keeps_files else [],
             )
         return follow
 
     def _claim_again(self, last_file_id: int) -> Claim:
+        """Claim the source for another commit, and stop if a file has arrived meanwhile."""
         claim = self._ledger.claim(self._source.ref, self._services.fingerprint)
         if claim.last_file_id != last_file_id:
             raise FencedError
         return claim
 
-    def _changes(self, found: Found) -> list[LevelChange]:
+    def _changes(self, found: FoundRecords) -> list[LevelChange]:
+        """List what one rule erases at each level of the source."""
         rule, changes = found.rule, []
         for level in self._published.levels.values():
             cleared = {each.key for each in rule.cleared if each.level == level.steps}
@@ -110,19 +117,22 @@ class SourceErasure:
         return StoredLevel.of(next(each for _, each in tables if each.name == level.stored))
 
     def _contents_with_values(self, change: LevelChange) -> list[int]:
+        """List the contents in which a change still has something to erase."""
         ids = self._ids(self._sql.contents_in(change.found))
         return self._ids(self._sql.contents_with_values(self._stored(change.level), change, ids)) if ids else []
 
     def _ids(self, query: str, work: Sequence[str] = ()) -> list[int]:
         return sorted(row["content_id"] for row in self._session.query(query, work))
 
-    def _clearing(self, unerased: Sequence[tuple[LevelChange, list[int]]], *, is_whole: bool) -> Iterator[str]:
+    def _clear_tables(self, unerased: Sequence[tuple[LevelChange, list[int]]], *, is_full_sweep: bool) -> Iterator[str]:
+        """Yield the statements that erase the rows, where Published is tables."""
         yield from (self._sql.clear_records(each.level, each) for each, _ in unerased)
         # An engine's statistics quote values.
         tables = sorted({self._ledger.dialect.table("published", each.level.stored) for each, _ in unerased})
-        yield from filter(None, map(self._ledger.dialect.d.analyze, tables if is_whole else []))
+        yield from filter(None, map(self._ledger.dialect.d.analyze, tables if is_full_sweep else []))
 
-    def _rewritten(self, unerased: Sequence[tuple[LevelChange, list[int]]], scratch: Path) -> Iterator[Publication]:
+    def _rewrite_files(self, unerased: Sequence[tuple[LevelChange, list[int]]], scratch: Path) -> Iterator[Publication]:
+        """Write each affected content anew without the values, where Published is Parquet files."""
         for number, level in enumerate(self._published.levels.values()):
             own = [(change, ids) for change, ids in unerased if change.level is level]
             for content_id in sorted({each for _, ids in own for each in ids}):
@@ -130,10 +140,10 @@ class SourceErasure:
                 self._session.run([self._sql.rewrite_file(self._stored(level), changes, content_id, path.as_posix())])
                 yield Publication(self._published, content_id, "", {level.steps: path}, None)
 
-    def _erase_traces(
-        self, found: Sequence[Found], unerased: Sequence[tuple[LevelChange, list[int]]], *, is_whole: bool
+    def _erase_derived(
+        self, found: Sequence[FoundRecords], unerased: Sequence[tuple[LevelChange, list[int]]], *, is_full_sweep: bool
     ) -> list[Ref]:
-        """Erase all that has been made of the records, or take its stamp off so that it is made again."""
+        """Erase what the marts and the ledger have of the records. Return the groups and marts to run again."""
         ledger, source, seen = self._ledger, self._source, work_name(self._ledger.dialect, "seen")
         stage = ledger.dialect.d.work_table(seen, self._sql.with_shared(source.name, [each.table for each in found]))
         rejections = self._session.query(self._sql.rejections(source.name, seen), [stage])
@@ -141,16 +151,20 @@ class SourceErasure:
         if not unerased and not quoted:
             return []
         marts = [
-            each for each in self._project.marts.values() if is_whole or ("published", source.name) in _read_by(each)
+            each
+            for each in self._project.marts.values()
+            if is_full_sweep or ("published", source.name) in _tables_read_by(each)
         ]
         # A mart may have read a new content in the moment before its erasure was owed.
         claim = ledger.claim(source.ref, self._services.fingerprint, [each.ref for each in marts])
         in_marts = MartErasure(ledger, self._searches, self._deployed, marts)
         of_marts, has_changed_marts = in_marts.by_key()
         of_marts += in_marts.by_value(self._values([each for each, _ in unerased]))
-        owed = self._owed_again(set(self._ids(self._sql.contents_in(seen))), rejections) if is_whole else {}
+        owed = (
+            self._deliveries_to_reload(set(self._ids(self._sql.contents_in(seen))), rejections) if is_full_sweep else {}
+        )
         after = [self._project.ref_of(each) for each in self._project.graph.after(source.name)]
-        asked = [each for each in after if each.kind == "mart"] if is_whole or has_changed_marts else []
+        asked = [each for each in after if each.kind == "mart"] if is_full_sweep or has_changed_marts else []
         if ledger.dialect.can.keeps_files and (quoted or has_changed_marts):
             request_purge(self._services.warehouse.folder)
         statements = [
@@ -163,13 +177,14 @@ class SourceErasure:
             ),
             *([ledger.delete_named(Failure, owed)] if owed else []),
             *([ledger.macros.request(asked)] if asked else []),
-            *ledger.restamp([source.ref] * is_whole),
+            *ledger.restamp([source.ref] * is_full_sweep),
         ]
         if statements:
             ledger.commit(statements, claim)
         return [*owed, *asked]
 
     def _values(self, changes: Sequence[LevelChange]) -> dict[Origin, list[str]]:
+        """Return, by origin, the queries for the values that only these records have."""
         values: dict[Origin, list[str]] = {}
         for change in changes:
             changed = {each.identity for each in change.cleared} | {each.key for each in change.tokens}
@@ -180,7 +195,10 @@ class SourceErasure:
         return values
 
     def _origins(self, field: Field) -> set[Origin]:
-        """Core's columns count too, as a dimension may have taken a value from there that has since been retracted."""
+        """Return a field's column in Published, and those of core that it fills.
+
+        Core counts too, as a dimension may have kept a value from there that has since been retracted.
+        """
         return {published_origin(self._source.name, field)} | {
             Origin("core", target.entity.name, name)
             for group in self._project.groups_of(self._source.name)
@@ -189,8 +207,8 @@ class SourceErasure:
             if field in value.fields
         }
 
-    def _owed_again(self, contents: set[int], rejections: Sequence[Row]) -> dict[Ref, list[datetime]]:
-        """Return, by group, the times of the deliveries whose erased records may now come to something else."""
+    def _deliveries_to_reload(self, contents: set[int], rejections: Sequence[Row]) -> dict[Ref, list[datetime]]:
+        """Return, by group, the times of the deliveries that may load differently now that they are erased."""
         name, replaying = self._source.name, self._searches.reach.replaying(self._source.name)
         looking = {each.name for each in replaying if any(own.spec.source == name for own in each.lookups)}
         own = {each.name for each in self._project.groups_of(name)}
@@ -208,7 +226,7 @@ class SourceErasure:
         return found
 
     def _masked_reasons(self, rejections: Sequence[Row]) -> list[str]:
-        """The reason for holding a file quotes its first bad value."""
+        """Return the statements that mask bad values in the reasons why files are held, which quote them."""
         if not rejections:
             return []
         quotes = {f'"{row["value"][:_QUOTED_CHARACTERS]}"' for row in rejections}
@@ -228,6 +246,6 @@ class SourceErasure:
         ]
 
 
-def _read_by(mart: Mart) -> set[tuple[str, str]]:
-    """A list's table is named by its source, a dot and its path."""
+def _tables_read_by(mart: Mart) -> set[tuple[str, str]]:
+    """Return the layer and name of each table that a mart reads. A list counts as its source."""
     return {(layer, name.partition(".")[0]) for layer, name in mart.reads}

@@ -1,4 +1,4 @@
-"""Records an erasure. That is the whole decision: all else follows from the ledger."""
+"""Records an erasure in the ledger. The sweep then finds it there, and does the work."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -15,13 +15,13 @@ from dwa_core.project.spec.refs import PROJECT
 
 
 def secret_for(ledger: Ledger, erasures: Erasures, keys: KeyList) -> ErasureSecret:
-    """Return the secret to hash a list's new keys with: one that is in use, as each costs every load a hash."""
+    """Return the secret to hash new keys with. One that is in use is best, as each costs every load a hash."""
     used = erasures.secret_ids.get(keys) or [each.secret_id for each in erasures.all]
     return ledger.read(ErasureSecret, secret_id=used[0])[0] if used else ErasureSecret(token_hex(8), token_hex(32))
 
 
 def new_tokens(count: int, room: int = MOST_TOKENS, used: Collection[int] = ()) -> list[int]:
-    """Draw numbers from 1 to below `room` that are all different, and not used."""
+    """Return `count` different random numbers from 1 to below `room`, none of which is `used`."""
     found: dict[int, None] = {}
     while len(found) < count:
         if (token := 1 + randbelow(room - 1)) not in used:

@@ -21,20 +21,25 @@ _NUMBERS = count(1_000)
 """Keeps work tables apart from each other, and from those of a rebuild in the same session."""
 
 
-class Found(NamedTuple):
+class FoundRecords(NamedTuple):
+    """Names the work table of the records that one rule has found."""
+
     rule: Rule
     table: str
     """A work table, with the place and the token of each record."""
 
 
 @dataclass(frozen=True)
-class Records:
-    found: list[Found]
+class SearchResult:
+    """Holds the result of searching one source."""
+
+    found: list[FoundRecords]
     unsearched: set[int]
     """The contents in which the key's calculation fails on some rows, which may be anyone's."""
 
 
 def work_name(dialect: Dialect, kind: str) -> str:
+    """Return a new name for a work table."""
     return f"{dialect.can.work_prefix}dwa_{kind}_{next(_NUMBERS)}"
 
 
@@ -47,13 +52,15 @@ def stored_contents(ledger: Ledger, level: Level) -> list[int]:
 
 def find_records(
     ledger: Ledger, searches: Searches, rules: Sequence[Rule], content_ids: Sequence[int], files: Sequence[File]
-) -> Records:
+) -> SearchResult:
     """Search some contents of one source. `files` are those that the ledger has of them."""
     finders = [_Finder(ledger, searches, rule, content_ids, files) for rule in rules if content_ids]
-    return Records([each.find() for each in finders], {number for each in finders for number in each.unsearched})
+    return SearchResult([each.find() for each in finders], {number for each in finders for number in each.unsearched})
 
 
 class _Finder:
+    """Searches some contents by one rule."""
+
     def __init__(
         self, ledger: Ledger, searches: Searches, rule: Rule, content_ids: Sequence[int], files: Sequence[File]
     ) -> None:
@@ -63,8 +70,12 @@ class _Finder:
         self._batch: Batch | None = None
         self.unsearched: set[int] = set()
 
-    def find(self) -> Found:
-        """A record that a filter leaves out is the person's too, so the key is first worked out on all rows."""
+    def find(self) -> FoundRecords:
+        """Fill a work table with the records that have an erased key.
+
+        A record that a filter leaves out is the person's too, so the key is first calculated on all rows. If that
+        fails, the search is repeated without the rows on which it does.
+        """
         table, session = work_name(self._dialect, "found"), self._ledger.session
         self._stage_deliveries()
 
@@ -79,10 +90,10 @@ class _Finder:
             failing = {each: self._failing_rows(each) for each in self._failing_contents(self._ids)}
             self.unsearched = set(failing)
             stage(self._sql.unless_failing(self._searches.shield(self._rule), failing))
-        return Found(self._rule, table)
+        return FoundRecords(self._rule, table)
 
     def _stage_deliveries(self) -> None:
-        """A key may come from a lookup, or from the file's path or time. Each content is then a delivery of its own."""
+        """Stage each content as a delivery of its own, if the key needs a lookup, or the file's path or time."""
         rule, group = self._rule, self._rule.group
         if not (group and (rule.lookups or any(isinstance(each, Provided) for each in rule.key_fields))):
             return
@@ -103,6 +114,7 @@ class _Finder:
         self._ledger.session.query(self._sql.contents_in(batch.work("batch")), work)
 
     def _relation(self, content_ids: Sequence[int]) -> str:
+        """Return the SQL for the rows of some contents, with all that the key is calculated from."""
         rows, rule, batch, contents = (
             self._dialect.macros("batches"),
             self._rule,
@@ -114,6 +126,7 @@ class _Finder:
         return str(rows.joined(rule.group, batch, rule.level, rule.lookups, batch.deliveries, contents))
 
     def _fails(self, content_ids: Sequence[int], condition: str) -> bool:
+        """Return whether the key's calculation fails on a row that meets a condition."""
         search = self._searches.in_records(self._rule, condition)
         try:
             self._ledger.session.query(self._sql.count_found(self._relation(content_ids), self._level, search))
@@ -122,6 +135,7 @@ class _Finder:
         return False
 
     def _failing_contents(self, content_ids: Sequence[int]) -> Iterator[int]:
+        """Yield the contents on which the key's calculation fails, by halving the list."""
         if self._fails(content_ids, "1 = 1"):
             half = len(content_ids) // 2
             halves = (content_ids[:half], content_ids[half:])

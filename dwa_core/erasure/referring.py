@@ -1,6 +1,10 @@
-"""Lists the keys of rows that refer to an erased key, for the groups that load those rows without that reference."""
+"""Lists the keys of the rows that refer to an erased key.
 
-from dwa_core.erasure.deployed import Deployed
+One group may say who bought a sale, and another give its address. The second knows only the sale's key, so that has to
+be listed for the address to be erased.
+"""
+
+from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.recording import new_tokens, record, secret_for
 from dwa_core.erasure.tables import changes_of
 from dwa_core.ledger.erasures import Erasures, with_their_key
@@ -12,7 +16,7 @@ from dwa_core.project.spec.refs import PROJECT
 
 
 def list_referring_keys(services: Services, ledger: Ledger) -> None:
-    """Record those that are new as an erasure of their own, which is then taken up as any other is."""
+    """Record the referring keys that are new as an erasure of their own, which is swept like any other."""
     project, erasures, sql = services.project, Erasures.read(ledger), ledger.dialect.macros("erasure")
     searches = erasures.searches(ledger, project)
     holders = searches.reach.indirect()
@@ -27,7 +31,7 @@ def list_referring_keys(services: Services, ledger: Ledger) -> None:
         stamp = Swept("object", entity.name, len(asked), services.fingerprint, epoch.stamp)
         if ledger.read(Swept, kind="object", name=entity.name) == [stamp]:
             continue
-        secret, deployed, hashes = secret_for(ledger, erasures, keys), Deployed(ledger), set[str]()
+        secret, deployed, hashes = secret_for(ledger, erasures, keys), DeployedTables(ledger), set[str]()
         text = ledger.dialect.macros("erased_keys").text_of(
             [(f"p.{ledger.dialect.quote(each.name)}", each.type) for each in entity.key]
         )

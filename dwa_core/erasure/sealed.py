@@ -1,10 +1,14 @@
-"""Erases the copies of erased fields that other attributes have in sealed history, which no replay reaches."""
+"""Erases the copies of erased fields in sealed history.
+
+A group may copy an erased field into another object. Replaying the group erases that copy, but sealed versions are
+never replayed.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from dwa_core.erasure.deployed import Deployed
-from dwa_core.erasure.marts import OwnValues
+from dwa_core.erasure.deployed import DeployedTables
+from dwa_core.erasure.marts import UniqueValues
 from dwa_core.erasure.tables import TableChange
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import Epoch
@@ -13,31 +17,33 @@ from dwa_core.project.resolve.erasing import Copy, Holder, Reach, field_id
 
 
 class SealedCopies:
-    def __init__(self, ledger: Ledger, reach: Reach, deployed: Deployed) -> None:
+    """Lists the attributes that have such copies, and makes the statements that erase them."""
+
+    def __init__(self, ledger: Ledger, reach: Reach, deployed: DeployedTables) -> None:
         self._ledger, self._reach, self._deployed = ledger, reach, deployed
         sealed = {each.name for each in ledger.read(Epoch, kind="source") if each.horizon} if reach.copies else ()
         self.all = [each for each in reach.copies if each.group.source.name in sealed]
 
     def added_to(self, change: TableChange) -> TableChange:
         """Return a change that also clears the copies in the rows that refer to the key which they came with."""
-        names = {each.column.name for each in self.all if self._goes_with(each, change.holder)}
+        names = {each.column.name for each in self.all if self._is_keyed_by(each, change.holder)}
         more = [each for each in change.tables[-1].columns if each.name in names and each not in change.cleared]
         return replace(change, cleared=[*change.cleared, *more])
 
     def without_key(self) -> list[Copy]:
         """List the copies whose rows do not say whose they are."""
-        return [copy for copy in self.all if not any(self._goes_with(copy, each) for each in self._reach.holders)]
+        return [copy for copy in self.all if not any(self._is_keyed_by(copy, each) for each in self._reach.holders)]
 
     def by_value(self, values: Mapping[Origin, Sequence[str]]) -> Iterator[str]:
-        """Give the statements for those. `values` has the queries of the values that only the erased had, by origin."""
-        own = OwnValues(self._ledger, values)
+        """Yield the statements for the copies without a key. They erase the values that no one else had."""
+        own = UniqueValues(self._ledger, values)
         for copy in self.without_key():
             for _, table in self._deployed.tables_of(copy.target.entity.ref):
                 for column in (each for each in table.columns if each.name == copy.column.name):
                     yield from own.clearing(table, column, self._originals(copy), is_key=False)
 
-    def _goes_with(self, copy: Copy, holder: Holder) -> bool:
-        """Whether a holder's columns say whose value a copy is."""
+    def _is_keyed_by(self, copy: Copy, holder: Holder) -> bool:
+        """Return whether a holder's columns say whose value a copy is."""
         return any(
             own.holder == holder
             and holder.keys == copy.rule.holder.keys

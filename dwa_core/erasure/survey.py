@@ -1,11 +1,12 @@
-"""Looks for some keys in all that is stored, and says what an erasure of them cannot reach. It changes nothing."""
+"""Previews an erasure: counts the rows that have some keys, and lists what is out of reach. It changes nothing."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from dwa_core.erasure.deployed import Deployed
+from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.marts import MartErasure
+from dwa_core.erasure.paths import is_erased, needing_paths, telling_paths
 from dwa_core.erasure.records import find_records, stored_contents, work_name
 from dwa_core.erasure.sealed import SealedCopies
 from dwa_core.erasure.tables import TableChange, changes_of, find_keys
@@ -19,27 +20,48 @@ from dwa_core.project.resolve.published import Published
 
 @dataclass
 class Survey:
+    """Says where some keys were found."""
+
     known: set[int] = field(default_factory=set)
     """The tokens of the keys that any row has."""
     rows: Counter[str] = field(default_factory=Counter)
     """By table: how many rows have something to erase."""
     files: set[str] = field(default_factory=set)
     out_of_reach: list[str] = field(default_factory=list)
+    gone_paths: dict[str, set[str]] = field(default_factory=dict)
+    """By source: the paths to take out of the ledger, as they have a sensitive value and their files are deleted."""
 
 
-def survey(services: Services, ledger: Ledger, name: str, secret: str, tokens: Mapping[str, int]) -> Survey:
-    """Look for an object's keys, which are given by their hashes under a secret, each with its token."""
-    return _Surveyor(services, ledger, KeyList(name), secret, tokens).run()
+def survey(
+    services: Services,
+    ledger: Ledger,
+    name: str,
+    secret: str,
+    tokens: Mapping[str, int],
+    sensitive_parts: Collection[str],
+) -> Survey:
+    """Look for an object's keys, which are given by their hashes under a secret, each with its token.
+
+    `sensitive_parts` are texts of the keys, which are looked for in paths.
+    """
+    return _Surveyor(services, ledger, KeyList(name), secret, tokens, sensitive_parts).run()
 
 
 class _Surveyor:
     def __init__(
-        self, services: Services, ledger: Ledger, keys: KeyList, secret: str, tokens: Mapping[str, int]
+        self,
+        services: Services,
+        ledger: Ledger,
+        keys: KeyList,
+        secret: str,
+        tokens: Mapping[str, int],
+        sensitive_parts: Collection[str],
     ) -> None:
+        self._storage, self._sensitive_parts = services.files, sensitive_parts
         self._project, self._ledger, self._keys, self._tokens = services.project, ledger, keys, tokens
         self._sql, self._deployed, self._given = (
             ledger.dialect.macros("erasure"),
-            Deployed(ledger),
+            DeployedTables(ledger),
             work_name(ledger.dialect, "given"),
         )
         self._reach = Reach(self._project, [keys], self._deployed.unusable_groups(self._project))
@@ -79,28 +101,27 @@ class _Surveyor:
         return (history or table).full_name
 
     def _count(self, table: str) -> int:
+        """Count the rows that a work table stands for, and note its keys as known."""
         rows = self._ledger.session.query(self._sql.count_by_token(table))
         self._found.known |= {row["token"] for row in rows}
         return sum(int(row["row_count"]) for row in rows)
 
     def _in_source(self, published: Published) -> None:
+        """Note one source's rows and landed files that have the keys, and those that cannot be searched."""
         ledger, name = self._ledger, published.source.name
         files, rules = ledger.read(File, source=name), [each for each in self._reach.rules if each.source == name]
         records = find_records(ledger, self._searches, rules, stored_contents(ledger, published.records), files)
         found = [each for each in records.found if self._count(each.table) and each.rule.changed]
+        counts: dict[int, int] = {}
         if found:
             seen = work_name(ledger.dialect, "seen")
             stage = ledger.dialect.d.work_table(seen, self._sql.with_shared(name, [each.table for each in found]))
-            (count,) = ledger.session.query(self._sql.count_rows(seen), [stage])
-            contents = {row["content_id"] for row in ledger.session.query(self._sql.contents_in(seen))}
-            self._found.rows[f"published.{published.records.table}"] += count["row_count"]
-            self._found.files |= {each.path for each in files if each.content_id in contents and each.etag}
-            if published.has_sensitive_folders:
-                self._found.out_of_reach.append(
-                    f"The names of the folders of {name} may have erased values, which stay in the ledger and dwa_path."
-                )
+            rows = ledger.session.query(ledger.dialect.macros("retention").count_by_content(seen), [stage])
+            counts = {row["content_id"]: row["row_count"] for row in rows}
+            self._found.rows[f"published.{published.records.table}"] += sum(counts.values())
             if published.source.table or published.source.extract:
                 self._found.out_of_reach.append(f"The table that the source {name} reads has these records too.")
+        self._in_paths(published, files, counts)
         if any(each.sealed_at for each in files) and any(each.changed for each in rules):
             self._found.out_of_reach.append(
                 f"Most rows of the sealed files of {name} are dropped, so any of those files may have these keys too."
@@ -114,7 +135,34 @@ class _Surveyor:
         ):
             self._found.out_of_reach += [f"{path} {what}, so it may have these keys too." for path in sorted(paths)]
 
+    def _in_paths(self, published: Published, files: list[File], counts: Mapping[int, int]) -> None:
+        """Note the landed files that have the keys, and what can be done about the paths that name them."""
+        source, found = published.source, self._found
+        telling = telling_paths(source, files, counts, self._sensitive_parts)
+        landed = {each.path for each in files if each.content_id in counts and each.etag and not is_erased(each.path)}
+        is_sealed = any(each.sealed_at for each in files if each.path in telling)
+        needing = needing_paths(self._project, source.name, has_sealed=is_sealed) if telling else None
+        gone = set() if needing else {path for path in telling if not self._storage.stat(path)}
+        found.files |= (landed | telling) - gone
+        if gone:
+            found.gone_paths[source.name] = gone
+            found.rows["dwa.files"] += sum(each.path in gone for each in files)
+        if needing:
+            found.out_of_reach.append(
+                f"Paths of {source.name} have sensitive values. They stay, as the group {needing} needs dwa_path."
+            )
+        elif telling - gone:
+            found.out_of_reach.append(
+                f"Paths of {source.name} have sensitive values. Delete those landed files, and erase these keys "
+                "again to take the paths out of the ledger and dwa_path."
+            )
+        if published.has_sensitive_folders and landed - telling:
+            found.out_of_reach.append(
+                f"Folders of {source.name} that hold others' records too may be named for erased values, and stay."
+            )
+
     def _out_of_reach(self, marts: MartErasure) -> Iterator[str]:
+        """Yield a sentence for each place that may keep the values."""
         project, deployed = self._project, self._deployed
         for (source, key), reason in self._reach.kept.items():
             yield f"The field {key} stays in the Published rows of {source}, as {reason}."

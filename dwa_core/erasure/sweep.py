@@ -1,7 +1,7 @@
-"""Takes up the recorded erasures.
+"""Applies the recorded erasures to what is stored. That is a sweep.
 
-The tables, and each source, record the stamp of the erasures and the project that they were last swept for; a source
-also its last file. Whoever is about to read them takes up any difference first. Loads then keep erased keys erased.
+The tables, and each source, record a stamp of what they were last swept for: the erasures, the project and a source's
+last file. Whoever is about to read them first sweeps those whose stamp differs. Loads then keep erased keys erased.
 """
 
 import shutil
@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from hashlib import sha256
 
-from dwa_core.erasure.deployed import Deployed
+from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.hashes import discard_strays
 from dwa_core.erasure.marts import MartErasure, core_origin
 from dwa_core.erasure.published import SourceErasure
 from dwa_core.erasure.referring import list_referring_keys
 from dwa_core.erasure.sealed import SealedCopies
-from dwa_core.erasure.tables import TableChange, changes_of, erasing, find_keys
+from dwa_core.erasure.tables import TableChange, changes_of, erase_statements, find_keys
 from dwa_core.generate.load import derive_again
 from dwa_core.hosting.interfaces import BusyError
 from dwa_core.ledger.clock import now
@@ -36,7 +36,7 @@ _WITHOUT_MESSAGE = "its message was removed in an erasure. Run it again to see w
 
 
 def take_up_erasures(services: Services, ledger: Ledger, sources: Collection[str] | None = None) -> bool:
-    """Sweep the tables, and these sources or all, where that is owed. Return whether it was."""
+    """Sweep the tables, and these sources or all, if they need it. Return whether any did."""
     list_referring_keys(services, ledger)
     if not _Sweep(services, ledger).owed(sources):
         return False
@@ -50,13 +50,13 @@ def take_up_erasures(services: Services, ledger: Ledger, sources: Collection[str
 
 
 def has_work(services: Services, ledger: Ledger) -> bool:
-    """Whether an erasure has yet to be taken up, or to be finished."""
+    """Return whether an erasure has yet to be swept, or to be finished."""
     sweep = _Sweep(services, ledger)
     return bool(sweep.owed(None)) or not all(each.finished_at for each in sweep.erasures.all)
 
 
 def finish_erasures(services: Services, ledger: Ledger) -> None:
-    """Once no load or mart is left that could have the values, have the engine's free space cleared, and say so."""
+    """Mark the erasures as finished once every load and mart has followed, and have free space purged."""
     if not (unfinished := [each.erasure_id for each in Erasures.read(ledger).all if not each.finished_at]):
         return
     is_swept, project = not _Sweep(services, ledger).owed(None, with_paused=True), services.project
@@ -74,14 +74,17 @@ class _Sweep:
         self._sql, self.erasures, self._deployed = (
             ledger.dialect.macros("erasure"),
             Erasures.read(ledger),
-            Deployed(ledger),
+            DeployedTables(ledger),
         )
         self._searches = self.erasures.searches(ledger, self._project, self._deployed.unusable_groups(self._project))
         self._before = {each.ref: each for each in ledger.read(Swept)}
         self._last = {row["source"]: row["file_id"] for row in ledger.session.query(self._sql.last_files())}
 
     def owed(self, sources: Collection[str] | None, *, with_paused: bool = False) -> list[Ref]:
-        """The tables come first, so that no source is loaded into those that still have a key."""
+        """List what needs a sweep. `PROJECT` stands for core, the ensemble and the marts.
+
+        It comes first, so that no source is loaded into tables that still have a key.
+        """
         names = dict.fromkeys(each.source for each in self._searches.reach.rules)
         refs = [PROJECT, *(Ref("source", name) for name in names if sources is None or name in sources)]
         return [
@@ -91,10 +94,10 @@ class _Sweep:
         ]
 
     def run(self, ref: Ref) -> list[Ref]:
-        """Return the sources, groups and marts that have work to do afterwards."""
+        """Sweep the tables or one source. Return the sources, groups and marts that have work to do afterwards."""
         stamp, before = self._stamp(ref), self._before.get(ref)
         if ref == PROJECT:
-            return self._of_tables(stamp, before.erasures if before else 0)
+            return self._sweep_tables(stamp, before.erasures if before else 0)
         is_same = before and (before.erasures, before.definition) == (stamp.erasures, stamp.definition)
         with self._services.locks.hold([str(ref)]):
             published = self._project.sources[ref.name]
@@ -102,6 +105,7 @@ class _Sweep:
             return [*source.run(stamp, before.reached if before and is_same else None), ref]
 
     def _stamp(self, ref: Ref) -> Swept:
+        """Return the stamp that a sweep would record now."""
         rules = (each for each in self._searches.reach.rules if Ref("source", each.source) == ref)
         # Where a lookup gives the key, a record may be known as the person's only once another source's file has come.
         looked_up = sorted(self._last.get(each.spec.source, 0) for rule in rules for each in rule.lookups)
@@ -109,8 +113,9 @@ class _Sweep:
         definition = sha256(repr(inputs).encode()).hexdigest()[:16]
         return Swept(ref.kind, ref.name, len(self.erasures.all), definition, self._last.get(ref.name, 0))
 
-    def _of_tables(self, stamp: Swept, taken_up: int) -> list[Ref]:
-        ledger, project, new = self._ledger, self._project, self.erasures.all[taken_up:]
+    def _sweep_tables(self, stamp: Swept, swept_before: int) -> list[Ref]:
+        """Sweep core, the ensemble and the marts in one commit. `swept_before` erasures were swept before."""
+        ledger, project, new = self._ledger, self._project, self.erasures.all[swept_before:]
         claim = ledger.claim(PROJECT, self._services.fingerprint)
         holders = self._searches.reach.holders
         copies = SealedCopies(ledger, self._searches.reach, self._deployed)
@@ -134,7 +139,7 @@ class _Sweep:
         marts = [each.ref for name, each in project.marts.items() if has_changed_marts or name in after]
         analyzed = {ledger.dialect.table(table.schema, table.name) for each in changes for table in each.tables}
         if new:
-            self._forget_files()
+            self._delete_leftover_files()
         if ledger.dialect.can.keeps_files and (new or changes or of_marts):
             request_purge(self._services.warehouse.folder)
         # A member's difference is found only while it has its key. But a crash must not lose the values to look for.
@@ -145,8 +150,8 @@ class _Sweep:
             *of_marts,
             *early,
             *of_copies,
-            *erasing(ledger, changes),
-            *derive_again(ledger.dialect, project, self._merged(entities)),
+            *erase_statements(ledger, changes),
+            *derive_again(ledger.dialect, project, self._to_merge_again(entities)),
         ]
         last = [
             *late,
@@ -163,8 +168,11 @@ class _Sweep:
             ledger.commit([*first, *last], ledger.claim(PROJECT, self._services.fingerprint))
         return [*sources, *marts]
 
-    def _merged(self, entities: list[Entity]) -> list[str]:
-        """List those to merge again. Which group's value core shows depends on when their versions start."""
+    def _to_merge_again(self, entities: list[Entity]) -> list[str]:
+        """List the objects of several groups whose core table has to be merged again.
+
+        Which group's value core shows depends on when their versions start, and an erasure may change that.
+        """
         paused, targets_of = self._deployed.paused, self._project.targets_of
         return [
             entity.name
@@ -174,6 +182,7 @@ class _Sweep:
         ]
 
     def _values(self, changes: list[TableChange]) -> dict[Origin, list[str]]:
+        """Return, by origin, the queries for the values that only the erased keys have."""
         values: dict[Origin, list[str]] = {}
         for change in changes:
             for column in (*change.cleared, *change.tokens):
@@ -182,7 +191,7 @@ class _Sweep:
         return values
 
     def _blank_logs(self) -> Iterator[str]:
-        """Nothing says whose values are in the samples, outputs and errors of users' SQL, so all of those go."""
+        """Yield the statements that empty all samples, outputs and errors, as nothing says whose values they have."""
         blank = self._sql.blank
         yield blank(CheckResult.TABLE, "sample_rows", "[]")
         yield blank(CheckResult.TABLE, "detail", ERASED, "status", ["error"])
@@ -196,7 +205,7 @@ class _Sweep:
         yield blank(Progress.TABLE, "reason", _WITHOUT_MESSAGE, "name", names)
         yield blank(Failure.TABLE, "reason", _WITHOUT_MESSAGE)
 
-    def _forget_files(self) -> None:
+    def _delete_leftover_files(self) -> None:
         """Remove what a killed process left in the scratch folder, unless a file is being read."""
         services = self._services
         discard_strays(services.shelf, self._project.sources)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from dwa_core.erasure.deployed import Deployed
+from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.records import work_name
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import Table
@@ -15,7 +15,7 @@ from dwa_core.project.spec.columns import Column
 
 @dataclass(frozen=True)
 class TableChange:
-    """What becomes of the rows of erased keys in one table, or in the two of a satellite."""
+    """Says what to erase in one table, or in the current and past tables of a satellite."""
 
     holder: Holder
     tables: list[Table]
@@ -30,6 +30,7 @@ class TableChange:
 
     @property
     def tokens(self) -> list[Column]:
+        """Return the parts of the key that are replaced by a token."""
         return [self.key[place] for place in self.holder.tokens]
 
     @property
@@ -37,8 +38,8 @@ class TableChange:
         return bool(self.cleared or self.tokens)
 
 
-def changes_of(deployed: Deployed, holder: Holder) -> Iterator[TableChange]:
-    """Give the change of each table that has a holder's columns."""
+def changes_of(deployed: DeployedTables, holder: Holder) -> Iterator[TableChange]:
+    """Yield the change of each table that has a holder's columns."""
     entity, row_key = holder.entity, deployed.key_of(holder.entity)
     tables = list(deployed.tables_of(entity.ref))
     core = next((table for _, table in tables if table.role == ("core",)), None)
@@ -82,8 +83,8 @@ def find_keys(ledger: Ledger, searches: Searches, changes: Sequence[TableChange]
     return {changes[row["number"]].found: row["unerased"] for row in rows if row["key_count"]}
 
 
-def erasing(ledger: Ledger, changes: Iterable[TableChange]) -> Iterator[str]:
-    """Give the statements of these changes. Tokens come last, as the others find their rows by the keys."""
+def erase_statements(ledger: Ledger, changes: Iterable[TableChange]) -> Iterator[str]:
+    """Yield the statements of these changes. Tokens come last, as the others find their rows by the keys."""
     sql, own = ledger.dialect.macros("erasure"), list(changes)
     clearing = [each for each in own if each.cleared]
     yield from (sql.clear_rows(table, each, each.cleared, []) for each in clearing for table in each.tables)

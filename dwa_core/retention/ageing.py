@@ -1,4 +1,4 @@
-"""Takes up `retain` wherever the project has it: on sources, on objects, and for the logs."""
+"""Applies `retain` wherever the project sets it: on sources, on objects, and for the logs."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -27,6 +27,7 @@ def drop_old_data(services: Services, source: str) -> None:
 
 
 def _drop_versions(services: Services, entity: Entity, retain: timedelta) -> None:
+    """Delete an object's versions that ended before its horizon."""
     project, sql = services.project, services.dialect.macros("retention")
     groups = [project.groups[name] for name in dict.fromkeys(each.group.name for each in project.targets_of(entity))]
     satellites, refs = project.satellites_of(entity), [each.ref for each in groups]
@@ -41,7 +42,7 @@ def _drop_versions(services: Services, entity: Entity, retain: timedelta) -> Non
         is_merged = len(satellites) > 1
         if not count and not (is_merged and horizon != claim.own.horizon):
             return
-        logging = [] if is_merged else _logging(services, entity, ended, claim.own.stamp + 1)
+        logging = [] if is_merged else _log_for_marts(services, entity, ended, claim.own.stamp + 1)
         statements = [
             *logging,
             ledger.update(Epoch, {"horizon": horizon}, kind="object", name=entity.name),
@@ -54,7 +55,7 @@ def _drop_versions(services: Services, entity: Entity, retain: timedelta) -> Non
         services.observer.report(Dropped(entity.name, detail))
 
 
-def _logging(services: Services, entity: Entity, keys: str, stamp: int) -> list[str]:
+def _log_for_marts(services: Services, entity: Entity, keys: str, stamp: int) -> list[str]:
     """Return the statement that tells the marts whose history changes."""
     project, dialect = services.project, services.dialect
     if entity.name not in project.readers:
@@ -65,7 +66,7 @@ def _logging(services: Services, entity: Entity, keys: str, stamp: int) -> list[
 
 
 def prune_logs(ledger: Ledger, retain: timedelta) -> None:
-    """Delete the runs and the results that began longer ago than that."""
+    """Delete the runs and check results that are older than `retain`, but for the last of each name."""
     if now() - datetime.min > retain:
         logs = {Run.TABLE: "mapping_group", TaskRun.TABLE: "name", CheckResult.TABLE: "name"}
         delete = ledger.dialect.macros("retention").delete_logged

@@ -17,7 +17,9 @@ from dwa_core.project.resolve.resolved import Group, Target
 
 
 @dataclass
-class Needs:
+class NeededRows:
+    """Says which rows of a source's sealed deliveries have to stay."""
+
     whole: set[Slot] = field(default_factory=set)
     """The deliveries that keep all of their rows."""
     deleting: set[Slot] = field(default_factory=set)
@@ -27,16 +29,17 @@ class Needs:
 
 
 def keeps_all_rows(project: Project, source: str) -> str | None:
-    """Say why no accepted row of a source can be dropped, if that is so."""
+    """Return the reason why no accepted row of a source can be dropped, or None if some can."""
     for group in project.looking_up(source):
         return f"the group {group.name} looks it up"
     for group in project.groups_of(source):
-        if any(_is_beyond_rules(group, each) for each in group.staged):
+        if any(_needs_every_row(group, each) for each in group.staged):
             return f"the group {group.name} needs each of its rows to tell what a later delivery deletes"
     return None
 
 
-def _is_beyond_rules(group: Group, target: Target) -> bool:
+def _needs_every_row(group: Group, target: Target) -> bool:
+    """Return whether a target combines events and deletions in a way that no rule for dropping rows covers."""
     has_events = bool(group.effective_from or group.needs_all_events)
     if target.owner:
         return has_events or any(each.scope for each in (target, *target.owners))
@@ -44,20 +47,25 @@ def _is_beyond_rules(group: Group, target: Target) -> bool:
     return has_events and covers and bool(target.span or target.keeping or not group.effective_from)
 
 
-class Survey:
-    """Stages sealed deliveries as each group reads them. It changes nothing but work tables."""
+class NeededRowFinder:
+    """Finds the needed rows by staging sealed deliveries as each group reads them. It writes only work tables."""
 
     def __init__(self, services: Services, ledger: Ledger, horizon: datetime, erasures: int) -> None:
         self._services, self._ledger, self._horizon, self._erasures = services, ledger, horizon, erasures
-        self._sql, self._needs = ledger.dialect.macros("retention"), Needs()
+        self._sql, self._needs = ledger.dialect.macros("retention"), NeededRows()
 
-    def of(self, source: str, groups: Sequence[Group], deliveries: list[Delivery], last_whole: Slot | None) -> Needs:
-        """`last_whole` spares staging the deliveries before it, and itself if it is the last."""
+    def of(
+        self, source: str, groups: Sequence[Group], deliveries: list[Delivery], last_whole: Slot | None
+    ) -> NeededRows:
+        """Return what the groups need of some sealed deliveries.
+
+        `last_whole` is a snapshot that is known to be complete and clean, so that none before it has to be staged.
+        """
         if keeps_all_rows(self._services.project, source):
-            return Needs(whole={each.slot for each in deliveries})
+            return NeededRows(whole={each.slot for each in deliveries})
         deliveries = [each for each in deliveries if not last_whole or each.slot >= last_whole]
         if [each.slot for each in deliveries] == [last_whole]:
-            return Needs(whole={deliveries[0].slot})
+            return NeededRows(whole={deliveries[0].slot})
         # A version's end comes with a delivery that is dated after it, whatever that has.
         self._needs.deleting |= {each.slot for each in deliveries[-1:] if groups}
         for number, group in enumerate(groups if deliveries else (), 1):
@@ -65,6 +73,7 @@ class Survey:
         return self._needs
 
     def _stage(self, number: int, group: Group, deliveries: list[Delivery]) -> None:
+        """Stage the deliveries for one group, and note what each of its targets needs."""
         ledger, project, start = self._ledger, self._services.project, Batch(horizon=self._horizon, number=number)
         if self._erasures:
             from dwa_core.ledger.erasures import overlays_of
@@ -78,6 +87,7 @@ class Survey:
             self._note(step, slots)
 
     def _note(self, step: Step, slots: dict[int, Slot]) -> None:
+        """Put the records that one target needs into a work table, and note the deliveries that delete."""
         session, target, name = self._ledger.session, step.target, step.work("needed")
         doubts = sorted({row["dwa_seq"] for row in session.query(self._sql.doubtful(step))})
         # A complete delivery with no rejected row makes all before it irrelevant.

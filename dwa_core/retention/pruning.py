@@ -16,7 +16,7 @@ from dwa_core.ledger.services import Services
 from dwa_core.ledger.shapes import Shape
 from dwa_core.project.resolve.published import Published
 from dwa_core.project.resolve.resolved import Group
-from dwa_core.retention.needs import Needs, Survey
+from dwa_core.retention.needs import NeededRowFinder, NeededRows
 from dwa_core.warehouse.duckdb_folders import sync
 from dwa_core.warehouse.interfaces import FolderChanges
 
@@ -24,7 +24,10 @@ _CONTENTS_PER_STATEMENT = 5_000
 
 
 class Pruning:
-    """Spare rows do no harm. So the ledger lets go of them first, and a crash leaves some for the next try."""
+    """Drops the spare rows of one source.
+
+    Spare rows do no harm. So the ledger forgets them first, and a crash only leaves some for the next try.
+    """
 
     def __init__(
         self,
@@ -39,12 +42,12 @@ class Pruning:
         self._needed, self._kept = (f"{ledger.dialect.can.work_prefix}dwa_{each}_0" for each in ("needed", "kept"))
 
     def run(self, last_whole: Slot | None) -> int:
-        """Return how many records the files have lost."""
+        """Drop the rows, and return how many records the files have lost."""
         ledger, claim = self._ledger, self._claim()
         assert claim.own.horizon
         deliveries, files = sealed_deliveries(ledger, self._name), ledger.read(File, source=self._name)
-        survey = Survey(self._services, ledger, claim.own.horizon, claim.erasures)
-        needs = survey.of(self._name, self._groups, deliveries, last_whole)
+        finder = NeededRowFinder(self._services, ledger, claim.own.horizon, claim.erasures)
+        needs = finder.of(self._name, self._groups, deliveries, last_whole)
         ledger.session.run([ledger.dialect.d.work_table(self._needed, self._sql.all_needed(needs.tables))])
         # Files of two deliveries may have one content, which stays whole until both are sealed.
         stored = {each.content_id: each for each in files if each.rows_read and not each.is_discarded}
@@ -61,16 +64,20 @@ class Pruning:
         before, after = self._count_stored(levels[0], cut), self._count_kept(levels[0], cut, sharers)
         shrunk = [each for each in cut if after.get(each, 0) < before.get(each, 0)]
 
-        narrowed = _changed(deliveries, lambda each: _narrowed(each, needs, counts))
-        lowered = _changed(files, lambda each: each if each.rows_kept is None else _counted(each, counts))
+        narrowed = _changed(deliveries, lambda each: _with_kept_contents(each, needs, counts))
+        lowered = _changed(files, lambda each: each if each.rows_kept is None else _with_rows_kept(each, counts))
         unshared = sorted(stored.keys() - counts.keys())
-        first = [*ledger.replace(narrowed), *ledger.replace(lowered), *self._deleting(levels, shrunk, gone, unshared)]
+        first = [
+            *ledger.replace(narrowed),
+            *ledger.replace(lowered),
+            *self._delete_statements(levels, shrunk, gone, unshared),
+        ]
         # An erasure finds a bad value by its row, so none may outlast that.
         first += (self._sql.mask_rejections(self._name, ids) for ids in in_parts(cut, _CONTENTS_PER_STATEMENT))
         ledger.commit(first, claim)
         claim, keeps_files = self._claim(), ledger.dialect.can.keeps_files
         self._rewrite(levels, shrunk if keeps_files else [])
-        pruned = _changed(files, lambda each: _counted(each, counts, gone) if each.sealed_at else each)
+        pruned = _changed(files, lambda each: _with_rows_kept(each, counts, gone) if each.sealed_at else each)
         removed = FolderChanges(removed=[f"{level.name}/{each}.parquet" for level in levels for each in gone])
         ledger.commit(ledger.replace(pruned), claim, folders=removed if keeps_files else None)
         return sum(each.rows_stored - counts.get(number, 0) for number, each in stored.items())
@@ -81,6 +88,7 @@ class Pruning:
         return [each for each in Shape.model_validate_json(definition.shape or "").tables if each.role[0] == "stored"]
 
     def _counts(self, rows: str) -> dict[int, int]:
+        """Count the rows of a relation by content."""
         found = self._ledger.session.query(self._sql.count_by_content(rows))
         return {row["content_id"]: row["row_count"] for row in found}
 
@@ -90,13 +98,17 @@ class Pruning:
         return {number: count for each in parts for number, count in each.items()}
 
     def _count_kept(self, records: Table, cut: Sequence[int], sharers: Sequence[int]) -> dict[int, int]:
+        """Count the rows to keep in each content that is `cut`: the needed ones, and those that others share."""
         if not cut:
             return {}
         kept = self._sql.kept(self._name, StoredLevel.of(records), self._needed, cut, sharers)
         self._ledger.session.run([self._ledger.dialect.d.work_table(self._kept, kept)])
         return self._counts(self._kept)
 
-    def _deleting(self, levels: list[Table], shrunk: list[int], gone: list[int], unshared: list[int]) -> Iterator[str]:
+    def _delete_statements(
+        self, levels: list[Table], shrunk: list[int], gone: list[int], unshared: list[int]
+    ) -> Iterator[str]:
+        """Yield the statements that delete the spare rows, and what the ledger has on them."""
         ledger = self._ledger
         for ids in in_parts(unshared, _CONTENTS_PER_STATEMENT):
             yield from (ledger.delete(each, source=self._name, content_id=ids) for each in (SharedRows, RejectedRow))
@@ -123,10 +135,11 @@ class Pruning:
 
 
 def _changed(records: Sequence[R], change: Callable[[R], R]) -> list[R]:
+    """Apply a change to each record, and return those that it alters."""
     return [new for each in records if (new := change(each)) != each]
 
 
-def _narrowed(delivery: Delivery, needs: Needs, counts: Mapping[int, int]) -> Delivery:
+def _with_kept_contents(delivery: Delivery, needs: NeededRows, counts: Mapping[int, int]) -> Delivery:
     """Return a sealed delivery that offers only the contents which have rows left, each with their number."""
     own = (each for each in first_choices(delivery.parts) if each.id in counts)
     contents = [each._replace(rows_read=counts[each.id], base_id=None) for each in own]
@@ -134,7 +147,8 @@ def _narrowed(delivery: Delivery, needs: Needs, counts: Mapping[int, int]) -> De
     return replace(delivery, choices=packed([[[each]] for each in contents or [NO_ROWS] * is_replayed]))
 
 
-def _counted(file: File, counts: Mapping[int, int], gone: Collection[int] = ()) -> File:
+def _with_rows_kept(file: File, counts: Mapping[int, int], gone: Collection[int] = ()) -> File:
+    """Return a sealed file with the number of its rows that are kept, and as expired if that is none."""
     kept = counts.get(file.content_id, 0)
     status = "expired" if file.status == "accepted" and not kept else file.status
     return replace(

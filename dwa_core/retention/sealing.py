@@ -18,6 +18,7 @@ from dwa_core.retention.pruning import Pruning
 
 
 def seal(services: Services, published: Published, retain: timedelta) -> None:
+    """Seal a source's deliveries that are older than `retain`, and drop their spare rows."""
     source = published.source
     with services.ledger() as ledger:
         if not (horizon := horizon_of(ledger, [source.name], retain)):
@@ -43,7 +44,10 @@ class _Sealing:
         self.groups = [each for each in services.project.groups_of(self._name) if each.targets]
 
     def run(self, wanted: datetime, *, is_unfinished: bool) -> Dropped | None:
-        """Each of its commits leaves a warehouse that loads rightly, and that the next try can go on from."""
+        """Move the horizon as near to `wanted` as it may go, and prune. Return the event to report, if any.
+
+        Each commit leaves a warehouse that loads correctly, and that the next try can go on from.
+        """
         ledger, claim = self._ledger, self._claim()
         is_mended = all(each.repair_from is None for each in claim.epochs.values())
         if not is_mended or ledger.paused().keys() & claim.epochs.keys():
@@ -53,7 +57,7 @@ class _Sealing:
             return None
         files, deliveries = ledger.read(File, source=self._name), ledger.read(Delivery, source=self._name)
         applied = ledger.read(Applied, mapping_group=[each.name for each in self.groups]) if self.groups else []
-        horizon = max(min([wanted, *self._unsettled(files, deliveries, applied)]), claim.own.horizon or datetime.min)
+        horizon = max(min([wanted, *self._held_times(files, deliveries, applied)]), claim.own.horizon or datetime.min)
         count = sum(each.delivery_time < horizon and not each.sealed_at for each in deliveries)
         applied = [each for each in applied if each.delivery_time < horizon]
         if count:
@@ -66,18 +70,18 @@ class _Sealing:
         return Dropped(self._name, f"{rows:,} row{'s' * (rows != 1)} of Published, with {detail}") if count else None
 
     def _claim(self) -> Claim:
-        """A load or a rebuild that has begun may count on the rows, so each of those is stopped at its fence."""
+        """Claim the source with its groups, which stops any load or rebuild that has begun and needs the rows."""
         others = [PROJECT, *(each.ref for each in self.groups)]
         return self._ledger.claim(self._published.source.ref, self._services.fingerprint, others)
 
-    def _unsettled(self, files: list[File], deliveries: list[Delivery], applied: list[Applied]) -> Iterator[datetime]:
-        """Give the times that the horizon cannot pass, as what is held there could never be loaded."""
+    def _held_times(self, files: list[File], deliveries: list[Delivery], applied: list[Applied]) -> Iterator[datetime]:
+        """Yield the times that the horizon cannot pass, as what is held there could then never be loaded."""
         yield from (each.delivery_time for each in files if each.status == "held" and not each.sealed_at)
         yield from (each.delivery_time for each in deliveries if each.is_partial and not each.sealed_at)
         yield from (each.delivery_time for each in applied if each.held)
 
     def _statements(self, claim: Claim, horizon: datetime, files: list[File], applied: list[Applied]) -> Iterator[str]:
-        """The horizons come first, as loads go by those."""
+        """Yield the statements that seal. The horizons come first, as loads go by those."""
         ledger, moment = self._ledger, now()
         yield ledger.update(Epoch, {"horizon": horizon}, kind="source", name=self._name)
         for group in self.groups:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, NaiveDatetime, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
+from dwa_core.erasure.paths import forget_paths
 from dwa_core.erasure.recording import new_tokens, record, secret_for
 from dwa_core.erasure.survey import survey
 from dwa_core.errors import InvalidCallError, UnknownNameError
@@ -80,7 +81,9 @@ def erase(
         tokens = {text: listed[each] for text, each in hashes.items()}
         tokens |= zip(new, _tokens(services.project, entity, len(new), set(listed.values())), strict=True)
         by_hash = {key_hash(secret.secret, text): token for text, token in tokens.items()}
-        found = survey(services, ledger, entity.name, secret.secret, by_hash)
+        found = survey(
+            services, ledger, entity.name, secret.secret, by_hash, _sensitive_parts(services.project, entity, keys)
+        )
         unknown = [text for text in labels if tokens[text] not in found.known]
         if withdraw and (fixed := [labels[text] for text in labels if text not in hashes or text not in unknown]):
             raise InvalidCallError(
@@ -91,6 +94,8 @@ def erase(
             ledger.commit([ledger.delete(ErasedKey, object_name=entity.name, key_hash=list(e)) for e in gone], claim)
         elif new and not dry_run:
             record(ledger, claim, own, secret, {key_hash(secret.secret, text): tokens[text] for text in new}, who)
+        for source, paths in () if dry_run or withdraw else found.gone_paths.items():
+            forget_paths(services, ledger, services.project.sources[source].source, paths)
     if not dry_run:
         hint_erasures(services)
     tables = [TableRows(*each) for each in sorted(found.rows.items())]
@@ -110,6 +115,11 @@ def _refuse_doubtful_cascades(project: Project, entity: Entity, erasures: Erasur
             f"other people. Set cascadeErasure on the relation {role or f'from {child} to {parent}'}: false to keep "
             "those values, or true to erase them. Nothing was erased."
         )
+
+
+def _sensitive_parts(project: Project, entity: Entity, keys: Sequence[Sequence[str]]) -> set[str]:
+    classes = Catalog(project).classes_of(entity)
+    return {part for key in keys for part, each in zip(key, entity.key, strict=True) if classes[each.name].is_sensitive}
 
 
 def _labels(project: Project, entity: Entity, keys: Sequence[Sequence[str]]) -> dict[str, str]:

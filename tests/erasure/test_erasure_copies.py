@@ -100,7 +100,7 @@ def test_the_report_names_folders_and_sources_that_no_group_reads(site):
     )
     site.land("id=ann/2026-01-01.csv", "v\na\n").deliver(1, "ann,a", name="old").load()
     lines = " ".join(erase(site, "Thing", "ann", "--dry-run")["outOfReach"])
-    assert "The names of the folders of t may have erased values" in lines
+    assert "Paths of t have sensitive values. Delete those landed files" in lines
     assert "No group reads the source old" in lines
 
 
