@@ -146,8 +146,6 @@ class Ddl:
         """Return the columns that each role may read, or None for all.
 
         Where a column can be neither masked nor left out, nothing is granted.
-
-        Where a column can be neither masked nor left out, nothing is granted.
         """
         hidden = [name for name, own in table.classes.items() if own.is_sensitive]
         has_sound_masks = self._dialect.can.has_sound_masks

@@ -54,9 +54,6 @@ class Dialect:
         `aside` names the tables in the schema `dwa` that stand in for others while those are rebuilt. Text stands in
         for the `unknown_types`, so that the tables of a paused object can be made all the same. Sessions add the
         `schema_prefix` to names. A template needs `prefixed` only to look a schema up in the catalog.
-
-        Text stands in for the `unknown_types`, so that the tables of a paused object can be made all the same.
-        Sessions add the `schema_prefix` to names. A template needs `prefixed` only to look a schema up in the catalog.
         """
         self._aside, self.can = aside or {}, CAPABILITIES[name]
         self.name, self.schema_prefix = name, schema_prefix
@@ -87,6 +84,14 @@ class Dialect:
             BLOCK_ROWS=BLOCK_ROWS,
             table=self.table,
         )
+        self._add_filters()
+        for layer in ("base", *self.can.extends, name):
+            for part in (layer, f"{layer}_ddl"):  # A large dialect has its DDL in a second file.
+                if (_TEMPLATES / "dialects" / f"{part}.sql.j2").exists():
+                    vars(self.d).update(vars(self.macros(f"dialects/{part}")))
+
+    def _add_filters(self) -> None:
+        """Give the templates their filters, such as `q` for a name and `literal` for a value."""
         self._environment.filters.update(
             q=_never_folded(self.quote),
             literal=_never_folded(self.literal),
@@ -101,15 +106,11 @@ class Dialect:
             row=_never_folded(self.row),
             values=_never_folded(self._values),
             glob_escape=escape,
-            prefixed=_never_folded(lambda name: schema_prefix + name),
+            prefixed=_never_folded(lambda name: self.schema_prefix + name),
             indent=_indent,
             contents=_contents,
         )
         self._environment.tests.update(has=contains, list=lambda value: isinstance(value, list))
-        for layer in ("base", *self.can.extends, name):
-            for part in (layer, f"{layer}_ddl"):  # A large dialect has its DDL in a second file.
-                if (_TEMPLATES / "dialects" / f"{part}.sql.j2").exists():
-                    vars(self.d).update(vars(self.macros(f"dialects/{part}")))
 
     def macros(self, template: str) -> Any:
         """Return a template's macros, each of which gives one statement or a part of one."""

@@ -32,10 +32,7 @@ class Step:
 
     @property
     def is_deletable(self) -> bool:
-        """Return whether `deleteWhen` deletes its rows. A deleted record's lists go only if the record owns them.
-
-        What is in a deleted record's lists goes only if the record owns it.
-        """
+        """Return whether `deleteWhen` deletes its rows. A deleted record's lists go only if the record owns them."""
         level = deepest(self.group.delete_when.fields) if self.group.delete_when else ()
         return self.target.is_own and not any(
             is_within(target.level, level) and target.level != self.target.level

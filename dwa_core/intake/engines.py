@@ -5,6 +5,7 @@ Starting one takes longer than reading a small file does, so one that has had li
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -40,4 +41,11 @@ class Engine:
 def _taken() -> duckdb.DuckDBPyConnection:
     with suppress(IndexError):
         return _idle.pop()
-    return duckdb.connect(config={"autoinstall_known_extensions": False, "enable_external_file_cache": False})
+    return local_duckdb()
+
+
+def local_duckdb(path: Path | str = ":memory:", **settings: Any) -> duckdb.DuckDBPyConnection:
+    """Open a DuckDB for DWA's own work on local files. It downloads no extension, and caches no file in memory."""
+    return duckdb.connect(
+        path, config={"autoinstall_known_extensions": False, "enable_external_file_cache": False, **settings}
+    )

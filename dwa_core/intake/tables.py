@@ -123,8 +123,6 @@ class Rows:
         """Return whether the first column's name, in a later row, has only values with digits above and below it.
 
         One name alone may be a word in a record, but hardly in the place of a key.
-
-        One name alone may be a word in a record, but hardly in the place of a key.
         """
         above, below = self._columns[self._first], self._columns[position]
         ((is_header,),) = engine.execute(f"""

@@ -198,8 +198,6 @@ def _value(element: Element, place: Steps, outline: Outline, seen: Outline) -> A
     """Return an element as JSON: its text or, if it has more, an object with its text under its own name.
 
     The objects and lists that it has are added to `seen`, which is never consulted: no record may affect another.
-
-    The objects and lists that it has are added to `seen`, which is never consulted: no record may affect another.
     """
     is_object = place in outline.objects
     if not len(element) and not is_object and (not element.attrib or place in outline.values):

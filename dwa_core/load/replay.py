@@ -59,8 +59,6 @@ class Replay:
         """Choose the deliveries. `start` says from when on history is worked out again, and whether that is a repair.
 
         `sealed` has the sealed deliveries to replay, if the source has any.
-
-        `sealed` has the sealed deliveries to replay, if the source has any.
         """
         slots, self.sights, self.has_sealed = {pending.slot for pending in owed}, sights, sealed is not None
         later = [before for before in earlier if before.applied.last_at >= start.since]
@@ -181,8 +179,6 @@ def _must_copy(group: Group) -> bool:
 
     Values that may fail are worked out before anything is written, so that their delivery can be held. The rows of a
     list come from a join, which is not worth repeating.
-
-    The rows of a list come from a join, which is not worth repeating.
     """
     return any(
         target.level or target.mapped[column.name].calculation or column.type.custom

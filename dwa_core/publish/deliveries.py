@@ -136,8 +136,6 @@ class _Judge:
     """This decides which of a delivery's files are accepted.
 
     Each path, or each folder with a marker, is judged by itself. So a bad file never takes another's rows away.
-
-    Each path, or each folder with a marker, is judged by itself. So a bad file never takes another's rows away.
     """
 
     def __init__(self, source: Source, files: list[File], retracted: list[File], moment: datetime) -> None:

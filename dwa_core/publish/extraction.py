@@ -6,14 +6,13 @@ from hashlib import file_digest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import duckdb
-
 from dwa_core.errors import DwaError, TransientError
 from dwa_core.extract.addresses import Address
 from dwa_core.extract.connection import QueryError
 from dwa_core.extract.cursors import Extracted
 from dwa_core.extract.fetching import fetch
 from dwa_core.hosting.interfaces import Landing
+from dwa_core.intake.engines import local_duckdb
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.records import File
 from dwa_core.ledger.services import Services
@@ -64,10 +63,8 @@ class _Extraction:
         fetched = fetch(self._source, self._address, reached, self._rows)
         cursor, start, basis = fetched.cursor, fetched.start, basis_of(self._source, fetched.fields)
         last = last_in_unbroken_line(self._landed, basis)
-        with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 2}) as engine:
-            engine.execute(
-                "SET TimeZone = 'UTC'; SET enable_external_file_cache = false; SET enable_progress_bar = false"
-            )
+        with local_duckdb(threads=2) as engine:
+            engine.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             rows = Extracted(engine, self._rows, cursor)
             if not cursor:
                 snapshot = Extraction(self._time, None, None, basis, rows.digest(None))

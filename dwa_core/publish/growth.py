@@ -10,8 +10,6 @@ def completes(pieces: Iterable[bytes], size: int, earlier: File) -> bool:
     """Return whether these bytes start with an earlier content's, and go on in the middle of its last line.
 
     Whole lines that are added prove nothing: the earlier content may have been all there was to say at its time.
-
-    Whole lines that are added prove nothing: the earlier content may have been all there was to say at its time.
     """
     if not earlier.size or earlier.size >= size:
         return False

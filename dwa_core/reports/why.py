@@ -92,25 +92,13 @@ def why(services: Services, name: str, key: Sequence[str]) -> Timeline:
 
 
 def _timeline(services: Services, name: str, key: Sequence[str]) -> Timeline:
-    project, catalog, sql = services.project, Catalog(services.project), services.dialect.macros("why")
+    project, catalog = services.project, Catalog(services.project)
     if not (listed := catalog.find("core", name)):
         raise UnknownNameError(f'There is no object "{name}". {suggestion(name, project.entities)}')
     entity = project.entities[listed.name]
     parts = _parts(entity, key)
     with services.ledger() as ledger:
-
-        def rows(query: str) -> list[Row]:
-            return [{column.lower(): value for column, value in row.items()} for row in ledger.session.query(query)]
-
-        try:
-            current, history = (rows(sql.rows(entity, table, parts)) for table in (entity.table, entity.history))
-            versions = [
-                (target, row) for target in project.targets_of(entity) for row in rows(sql.versions(target, parts))
-            ]
-        except WarehouseError:
-            if (header := ledger.header()) and header.fingerprint == services.fingerprint:
-                raise
-            raise InvalidCallError(f"{entity.name} is not deployed as it is now. Run `dwa run` first.") from None
+        current, history, versions = _stored_rows(services, ledger, entity, parts)
         # The ledger of an earlier format is read through a copy, which has none of the rows beside it.
         can_search = (header := ledger.header()) is not None and not is_outdated(header)
     with readable_ledger(services) as (ledger, _), services.observer.working("searching the deliveries"):
@@ -143,6 +131,24 @@ def _timeline(services: Services, name: str, key: Sequence[str]) -> Timeline:
     if erasure:
         notes.insert(0, f"This key was erased on {erasure.erased_at:%Y-%m-%d}, so its files may have had other values.")
     return replace(timeline, notes=notes)
+
+
+def _stored_rows(
+    services: Services, ledger: Ledger, entity: Entity, key: list[str]
+) -> tuple[list[Row], list[Row], list[GroupVersion]]:
+    """Read a key's rows in core and in its history, and each group's versions of it."""
+    sql, targets = services.dialect.macros("why"), services.project.targets_of(entity)
+
+    def rows(query: str) -> list[Row]:
+        return [{column.lower(): value for column, value in row.items()} for row in ledger.session.query(query)]
+
+    try:
+        current, history = (rows(sql.rows(entity, table, key)) for table in (entity.table, entity.history))
+        return current, history, [(target, row) for target in targets for row in rows(sql.versions(target, key))]
+    except WarehouseError:
+        if (header := ledger.header()) and header.fingerprint == services.fingerprint:
+            raise
+        raise InvalidCallError(f"{entity.name} is not deployed as it is now. Run `dwa run` first.") from None
 
 
 def _of(target: Target, versions: list[GroupVersion]) -> list[Row]:

@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 
 from dwa_core.errors import DwaError
+from dwa_core.intake.engines import local_duckdb
 from dwa_core.warehouse.bulk import text
 from dwa_core.warehouse.interfaces import ResultColumn, WarehouseError
 from dwa_core.warehouse.meters import Meter
@@ -33,9 +34,8 @@ _TYPES = {
 @contextmanager
 def local_engine(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     """Give a DuckDB for converting files, which spills into a folder."""
-    config: dict[str, Any] = {"autoinstall_known_extensions": False, "enable_external_file_cache": False}
     try:
-        with duckdb.connect(config=config | {"temp_directory": str(folder / "spill")}) as engine:
+        with local_duckdb(temp_directory=str(folder / "spill")) as engine:
             engine.execute("SET TimeZone = 'UTC'")
             yield engine
     except duckdb.InterruptException:

@@ -14,6 +14,7 @@ from secrets import token_hex
 
 import duckdb
 
+from dwa_core.intake.engines import local_duckdb
 from dwa_core.warehouse.bulk import text
 from dwa_core.warehouse.interfaces import Folder, FolderChanges
 from dwa_core.warehouse.prefixes import SchemaPrefix
@@ -29,7 +30,7 @@ class PublishedFolders:
         """Make the new folders aside, and return the statement that lets them take their places."""
         token = token_hex(8)
         (aside := self._home / f"{_ASIDE}{token}").mkdir(parents=True)
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as engine:
+        with local_duckdb() as engine:
             engine.execute("SET TimeZone = 'UTC'")
             empty = engine.sql("SELECT '' AS dwa_rejected_fields LIMIT 0")
             empty.write_parquet(str(aside / _EMPTY))

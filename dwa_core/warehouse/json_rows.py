@@ -3,19 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
-
+from dwa_core.intake.engines import local_duckdb
+from dwa_core.intake.records import parquet
 from dwa_core.project.spec.types import INTEGER, DataType, Kind
-from dwa_core.warehouse.bulk import text
 
 _ARRAY_BYTES = 2**22
-_CONFIG = {"autoinstall_known_extensions": False, "enable_external_file_cache": False, "threads": 1}
 
 
 class JsonRows:
     def __init__(self, path: Path) -> None:
-        self._rows = f"read_parquet({text(path)}, hive_partitioning = false)"
-        with duckdb.connect(config=_CONFIG) as engine:  # type: ignore[arg-type]
+        self._rows = parquet(path)
+        with local_duckdb(threads=1) as engine:
             found = engine.sql(f"FROM {self._rows}")
             self.columns = {name: _type(str(own)) for name, own in zip(found.columns, found.types, strict=True)}
             """The type of each, by its name."""
@@ -26,7 +24,7 @@ class JsonRows:
             f"#{number}" if data_type.kind in (Kind.BOOLEAN, Kind.INTEGER) else f"#{number}::VARCHAR"
             for number, data_type in enumerate(self.columns.values(), 1)
         )
-        with duckdb.connect(config=_CONFIG) as engine:  # type: ignore[arg-type]
+        with local_duckdb(threads=1) as engine:
             result = engine.execute(f"SELECT json_array({', '.join(values)})::VARCHAR FROM {self._rows}")
             rows, size = list[str](), 0
             while batch := result.fetchmany(256):

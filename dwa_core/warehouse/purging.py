@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 
+from dwa_core.intake.engines import local_duckdb
 from dwa_core.intake.records import quoted, text
 from dwa_core.warehouse.duckdb_folders import sync
 from dwa_core.warehouse.interfaces import WarehouseError
@@ -31,9 +32,7 @@ def purge_if_requested(database: Path, folder: Path, memory_limit: str) -> None:
     try:
         _remove(copy)
         # Its views may name the database itself, so it is opened under its own name.
-        with duckdb.connect(
-            database, config={"autoinstall_known_extensions": False, "memory_limit": memory_limit}
-        ) as engine:
+        with local_duckdb(database, memory_limit=memory_limit) as engine:
             ((name,),) = engine.execute("SELECT current_database()").fetchall()
             engine.execute(f"CHECKPOINT; ATTACH {text(copy)} AS dwa_purged")
             engine.execute(f"COPY FROM DATABASE {quoted(name)} TO dwa_purged; DETACH dwa_purged")
