@@ -1,4 +1,4 @@
-"""Erasing keys, and moving the erasures to another warehouse. Both only record; the handlers do the rest."""
+"""Records erasures, and moves them to another warehouse. The handlers do the erasing."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -74,11 +74,11 @@ def erase(
         claim, erasures = ledger.claim(PROJECT, services.fingerprint), Erasures.read(ledger)
         if not withdraw:
             _refuse_doubtful_cascades(services.project, entity, erasures)
-        listed = {each.key_hash: each.token for each in ledger.read(ErasedKey, object_name=entity.name, scope="key")}
+        listed = {key.key_hash: key.token for key in ledger.read(ErasedKey, object_name=entity.name, scope="key")}
         secrets = ledger.read(ErasureSecret, secret_id=erasures.secret_ids[own]) if own in erasures.secret_ids else []
         hashes = {text: hashed for text in labels for e in secrets if (hashed := key_hash(e.secret, text)) in listed}
         new, secret = [text for text in labels if text not in hashes], secret_for(ledger, erasures, own)
-        tokens = {text: listed[each] for text, each in hashes.items()}
+        tokens = {text: listed[hashed] for text, hashed in hashes.items()}
         tokens |= zip(new, _tokens(services.project, entity, len(new), set(listed.values())), strict=True)
         by_hash = {key_hash(secret.secret, text): token for text, token in tokens.items()}
         found = survey(
@@ -98,8 +98,8 @@ def erase(
             forget_paths(services, ledger, services.project.sources[source].source, paths)
     if not dry_run:
         hint_erasures(services)
-    tables = [TableRows(*each) for each in sorted(found.rows.items())]
-    missing = [labels[each] for each in unknown]
+    tables = [TableRows(*pair) for pair in sorted(found.rows.items())]
+    missing = [labels[text] for text in unknown]
     return Erased(
         entity.name, dry_run, len(labels), len(hashes), missing, tables, sorted(found.files), found.out_of_reach
     )
@@ -107,7 +107,7 @@ def erase(
 
 def _refuse_doubtful_cascades(project: Project, entity: Entity, erasures: Erasures) -> None:
     """Refuse to erase what may be other people's values, until the project says whose they are."""
-    erased = {each.object_name for each in erasures.all if each.scope == "key"}
+    erased = {erasure.object_name for erasure in erasures.all if erasure.scope == "key"}
     if relations := Reach(project, [KeyList(entity.name)]).in_doubt(erased):
         child, parent, role = relations[0].child, relations[0].parent, relations[0].role
         raise InvalidCallError(
@@ -127,7 +127,7 @@ def _labels(project: Project, entity: Entity, keys: Sequence[Sequence[str]]) -> 
     if not 0 < len(keys) <= MOST_KEYS:
         raise InvalidCallError(f"That is {len(keys):,} keys. Give from 1 to {MOST_KEYS:,} at a time.")
     classes, labels = Catalog(project).classes_of(entity), dict[str, str]()
-    is_sensitive = any(classes[each.name].is_sensitive for each in entity.key)
+    is_sensitive = any(classes[column.name].is_sensitive for column in entity.key)
     for number, parts in enumerate(keys, 1):
         label = f"key {number}" if is_sensitive else ", ".join(parts)[:200]
         try:
@@ -145,8 +145,8 @@ def _tokens(project: Project, entity: Entity, count: int, used: Collection[int])
     """Draw tokens that every column and field which is to take one can tell apart."""
     reach = Reach(project, [KeyList(entity.name)])
     columns = [entity.key[place] for place in reach.holders[0].tokens]
-    columns += [each.column for rule in reach.rules for each in rule.token_fields[:1]]
-    narrowest = min(columns, key=lambda each: tokens_in(each.type), default=None)
+    columns += [field.column for rule in reach.rules for field in rule.token_fields[:1]]
+    narrowest = min(columns, key=lambda column: tokens_in(column.type), default=None)
     room = tokens_in(narrowest.type) if narrowest else MOST_TOKENS
     if narrowest and room <= 2 * (count + len(used)):
         raise InvalidCallError(
@@ -169,21 +169,21 @@ class _Exported(BaseModel):
 
 def export_erasures(ledger: Ledger) -> list[dict[str, Any]]:
     """Return the erasures that people have asked for. Their secrets let a guessed key be tested."""
-    secrets, keys = {each.secret_id: each.secret for each in ledger.read(ErasureSecret)}, dict[str, list[Any]]()
-    for key in sorted(ledger.read(ErasedKey, scope="key"), key=lambda each: each.key_hash):
+    secrets, keys = {secret.secret_id: secret.secret for secret in ledger.read(ErasureSecret)}, dict[str, list[Any]]()
+    for key in sorted(ledger.read(ErasedKey, scope="key"), key=lambda key: key.key_hash):
         keys.setdefault(key.erasure_id, []).append([key.key_hash, key.token])
     return [
         {
-            "id": each.erasure_id,
-            "object": each.object_name,
-            "erasedBy": each.erased_by,
-            "erasedAt": each.erased_at.isoformat(),
-            "secretId": each.secret_id,
-            "secret": secrets[each.secret_id],
-            "keys": keys[each.erasure_id],
+            "id": erasure.erasure_id,
+            "object": erasure.object_name,
+            "erasedBy": erasure.erased_by,
+            "erasedAt": erasure.erased_at.isoformat(),
+            "secretId": erasure.secret_id,
+            "secret": secrets[erasure.secret_id],
+            "keys": keys[erasure.erasure_id],
         }
-        for each in Erasures.read(ledger).all
-        if each.erasure_id in keys
+        for erasure in Erasures.read(ledger).all
+        if erasure.erasure_id in keys
     ]
 
 
@@ -196,21 +196,35 @@ def import_erasures(services: Services, exported: Iterable[Any]) -> int:
         raise InvalidCallError(f"The erasures are damaged at {place}. Export them again.") from None
     project = services.project
     # The other environment may not have had a rename yet.
-    renamed = {each.renamed_from: name for name, each in project.objects.items() if each.renamed_from}
+    renamed = {spec.renamed_from: name for name, spec in project.objects.items() if spec.renamed_from}
     renamed = {old: new for old, new in renamed.items() if old not in project.objects}
-    names = {each.object: entity_named(project, renamed.get(each.object, each.object)).name for each in erasures}
+    names = {
+        erasure.object: entity_named(project, renamed.get(erasure.object, erasure.object)).name for erasure in erasures
+    }
     with services.ledger() as ledger:
-        known = {each.erasure_id for each in ledger.read(Erasure)}
-        new = {each.id: each for each in erasures if each.id not in known}
-        for each in new.values():
-            claim, secret = ledger.claim(PROJECT, services.fingerprint), ErasureSecret(each.secret_id, each.secret)
-            keys = KeyList(names[each.object])
-            record(ledger, claim, keys, secret, dict(each.keys), each.erased_by, erasure_id=each.id, at=each.erased_at)
+        known = {erasure.erasure_id for erasure in ledger.read(Erasure)}
+        new = {erasure.id: erasure for erasure in erasures if erasure.id not in known}
+        for erasure in new.values():
+            claim, secret = (
+                ledger.claim(PROJECT, services.fingerprint),
+                ErasureSecret(erasure.secret_id, erasure.secret),
+            )
+            keys = KeyList(names[erasure.object])
+            record(
+                ledger,
+                claim,
+                keys,
+                secret,
+                dict(erasure.keys),
+                erasure.erased_by,
+                erasure_id=erasure.id,
+                at=erasure.erased_at,
+            )
     hint_erasures(services)
     return len(new)
 
 
 def are_finished(services: Services) -> bool:
-    """Whether every load and mart has followed every erasure."""
+    """Return whether every load and mart has followed every erasure."""
     with services.ledger() as ledger:
-        return all(each.finished_at for each in Erasures.read(ledger).all)
+        return all(erasure.finished_at for erasure in Erasures.read(ledger).all)
