@@ -278,7 +278,13 @@ class _SailCursor:
         else:
             if "information_schema.tables" in statement:
                 statement = statement.replace("information_schema.tables", self._catalog())
+            if "information_schema.schemata" in statement:
+                names = ", ".join(f"('{name}')" for name in self._sql("SHOW SCHEMAS").column(0).to_pylist())
+                schemata = f"(SELECT * FROM (VALUES {names}) AS schemata (schema_name))"
+                statement = statement.replace("information_schema.schemata", schemata)
             statement = statement.replace("information_schema.views", _NO_VIEWS)
+            # On Databricks a table is Delta unless it says otherwise.
+            statement = re.sub(r"^(CREATE TABLE \S+) AS\b", r"\1 USING DELTA AS", statement)
             statement = statement.replace("information_schema.table_privileges", self._privileges())
             if statement.startswith("DELETE"):
                 # Sail keeps no statistics for booleans, and fails where it would skip files by them.

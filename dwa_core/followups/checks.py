@@ -101,25 +101,26 @@ class _CheckQueries:
         )
         selected = dict.fromkeys([*(_ORIGIN if listed.layer == "published" else identity), *columns])
         rows = self._rows(check)
-        return self._findings(
-            self._sql.findings(check, rows, columns, list(selected)), self._amount(self._sql.count(rows)), listed
-        )
+        return self._findings(self._sql.findings(check, rows, columns, list(selected)), rows, listed)
 
-    def _findings(self, query: str, total: int | None, listed: Listed | None) -> _Measure:
-        """Count and sample a query's rows. `listed` is the table that it reads, unless the user wrote the query."""
-        is_matched_here = self._check.type == "pattern" and listed and not self._services.dialect.can.matches_patterns
-        count, names, rows = self._mismatches(query) if is_matched_here else self._counted(query)
+    def _findings(self, query: str, among: str | None, listed: Listed | None) -> _Measure:
+        """Count and sample a query's rows. Unless the user wrote it, it reads the rows `among` of the table `listed`."""
+        if self._check.type == "pattern" and among and not self._services.dialect.can.matches_patterns:
+            total, (count, names, rows) = self._amount(self._sql.count(among)), self._mismatches(query)
+        else:
+            total, count, names, rows = self._counted(query, among)
         found = self._masked(query, names, rows, listed) if rows else []
         sample = [{name: _shown(value) for name, value in row.items()} for row in found]
         detail = f"{count:,} finding{'s' * (count != 1)}{'' if total is None else f' in {total:,} rows'}"
         return _Measure(Decimal(count), detail, Decimal(total or 0), sample)
 
-    def _counted(self, query: str) -> tuple[int, list[str], list[tuple[Any, ...]]]:
-        """Return the number of a query's rows, the names of its columns, and a sample."""
+    def _counted(self, query: str, among: str | None) -> tuple[int | None, int, list[str], list[tuple[Any, ...]]]:
+        """Return the number of the rows `among` and of a query's rows, the names of its columns, and a sample."""
         rows = f"({self._services.dialect.d.subquery(query)}\n)"
-        count = self._amount(self._sql.count(rows))
+        (counts,) = self._session.query(self._sql.count(rows, among))
+        count = counts["amount"]
         names, batches = self._session.stream(self._sql.sample(rows, SAMPLE_ROWS)) if count else ([], iter([]))
-        return count, names, [row for batch in batches for row in batch]
+        return counts.get("total"), count, names, [row for batch in batches for row in batch]
 
     def _mismatches(self, query: str) -> tuple[int, list[str], list[tuple[Any, ...]]]:
         """Count and sample the rows whose last column does not match, for an engine with no regular expressions."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 from dwa_core.errors import DwaError, TransientError
 from dwa_core.followups.recording import FollowUpRun
 from dwa_core.generate.marts import MartSql, Refresh
+from dwa_core.ledger.commit import Restamp
 from dwa_core.ledger.contents import packed
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.masking import safe_error
 from dwa_core.ledger.records import TaskRun
 from dwa_core.project.marts.resolved import Mart
-from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.source import MASK
 from dwa_core.warehouse.interfaces import Row
 
@@ -90,10 +90,10 @@ class _MartRefresh:
             is_whole or counts["keys_count"] or run.inputs != run.before.seen or run.before.is_scheduled(run.started_at)
         ):
             progress["stamp"] = run.before.stamp  # Nothing has come and nothing differs, so nothing need follow.
+        logging = self._log_members() if has_moved and not is_whole else []
         results: list[TaskRun] = []
 
         def statements() -> Iterator[str]:
-            logging = self._log_members() if has_moved and not is_whole else []
             yield from logging
             if counts["moved_count"]:
                 yield from self._sql.write_members()
@@ -103,10 +103,9 @@ class _MartRefresh:
                 run.task_run(f"Refreshed {'all' if is_whole else format(counts['keys_count'], ',')} of its keys.")
             )
             yield from run.recording(results[0], progress)
-            own: list[Ref] = [self._mart.ref]
-            yield from ledger.restamp(own * has_moved, own * bool(logging))
 
-        ledger.commit(statements(), run.claim, repair_from=0)
+        restamp = Restamp([self._mart.ref] * has_moved, [self._mart.ref] * bool(logging))
+        ledger.commit(statements(), run.claim, repair_from=0, restamp=restamp)
         return results[0]
 
     def _log_members(self) -> list[str]:

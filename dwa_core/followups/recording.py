@@ -51,11 +51,13 @@ class FollowUpRun:
             "due_at": self.node.spec.next_run(now()),
         }
         values |= {**outcome_of(result), **(more or {})}
-        return [*ledger.insert([result]), ledger.update(Progress, values, name=self.node.name)]
+        # Both can be sent again, even after a later run.
+        progress = ledger.update(Progress, values, name=self.node.name, next_run_id=self.run_id)
+        return [*ledger.insert_once(result, ["name", "run_id"]), progress]
 
     def record(self, result: TaskRun | CheckResult, more: Mapping[str, object] | None = None) -> None:
         with self.services.ledger() as ledger:
-            ledger.commit(self.recording(result, more), self.claim)
+            ledger.commit(self.recording(result, more), self.claim, is_idempotent=True)
 
 
 def outcome_of(result: TaskRun | CheckResult) -> dict[str, object]:

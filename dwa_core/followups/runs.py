@@ -7,7 +7,7 @@ from dwa_core.errors import UnknownNameError
 from dwa_core.followups.recording import FollowUpRun, outcome_of
 from dwa_core.hosting.interfaces import BusyError
 from dwa_core.ledger.engine_types import with_deployed_types
-from dwa_core.ledger.ledger import Ledger
+from dwa_core.ledger.ledger import Ledger, claim_in
 from dwa_core.ledger.messages import FollowUp, follow_up
 from dwa_core.ledger.records import CheckResult, Progress, TaskRun
 from dwa_core.ledger.services import Services
@@ -20,8 +20,8 @@ def run_followup(services: Services, name: str, failure: str | None = None) -> N
     node = services.project.graph.nodes[name]
     with services.locks.hold([follow_up(name)]):
         with services.ledger() as ledger:
-            claim = ledger.claim(node.ref, services.fingerprint)
-            standings = Standings.read(ledger, services.project)
+            standings, (claimed,) = Standings.read_with(ledger, services.project, [ledger.claim_query(node.ref)])
+            claim = claim_in(claimed, node.ref, services.fingerprint)
             if standings.of[name].state != "ready":
                 return
             if claim.erasures and follow_erasures(services, ledger):

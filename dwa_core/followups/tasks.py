@@ -81,7 +81,7 @@ class _TaskRunner:
         except ExpressionError as error:
             raise DwaError(f"with its variables filled in, {error.problem}") from None
         results: list[TaskRun] = []
-        with self._run.services.ledger() as ledger:
+        with self._run.services.ledger(is_private=True) as ledger:
 
             def then_record() -> Iterator[str | Statement]:
                 for number, (statement, is_about_rows) in enumerate(statements, 1):
@@ -92,7 +92,7 @@ class _TaskRunner:
                 yield from self._run.recording(results[0])
 
             with ledger.session.limited(self._task.timeout):
-                ledger.commit(then_record(), self._run.claim)
+                ledger.commit(then_record(), self._run.claim, is_idempotent=True)
         return results[0]
 
     def _context(self) -> dict[str, str]:

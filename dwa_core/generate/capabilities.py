@@ -16,6 +16,8 @@ class Capabilities:
     has_transactions: bool = True
     writes_side_by_side: bool = True
     """Two transactions can change different rows of one table."""
+    pays_per_statement: bool = False
+    """Even the smallest statement takes a good part of a second, so it pays to do some work twice to spare one."""
     ddl_commits: bool = False
     """DDL ends a transaction, so it cannot be rolled back."""
     merges_rows: bool = False
@@ -83,6 +85,7 @@ CAPABILITIES = {
         keeps_erased="PostgreSQL keeps the old values as dead tuples until VACUUM FULL, and in its WAL and backups.",
     ),
     "snowflake": Capabilities(
+        pays_per_statement=True,
         ddl_commits=True,
         locks_whole_tables=True,
         has_tags=True,
@@ -98,6 +101,7 @@ CAPABILITIES = {
     # Its multi-statement transactions refuse masked tables, so none is used.
     "databricks": Capabilities(
         has_transactions=False,
+        pays_per_statement=True,
         merges_rows=True,
         ddl_commits=True,
         has_tags=True,

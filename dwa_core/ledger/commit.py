@@ -1,10 +1,11 @@
 """The one place that knows in which order a change, its fence and its repair reach each kind of engine."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from secrets import token_hex
+from typing import NamedTuple
 
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, Statements, as_statement
@@ -51,6 +52,14 @@ class Claim:
         return self.epochs[self.subject]
 
 
+class Restamp(NamedTuple):
+    """What a commit gives new stamps to. All of it is in the claim, so that the fence can do that."""
+
+    refs: Collection[Ref] = ()
+    logged: Collection[Ref] = ()
+    """Those whose changed keys are in their logs."""
+
+
 @dataclass(frozen=True)
 class Commit:
     """A change that is made whole or not at all, and only by the first writer to pass the fence.
@@ -65,6 +74,9 @@ class Commit:
     publications: Sequence[Publication] = ()
     folders: FolderChanges | None = None
     repair_from: int | None = None
+    restamp: Restamp | None = None
+    is_idempotent: bool = False
+    """A rival that makes the same change meanwhile does no harm, so there is no need to learn of one."""
 
     def run(self, statements: Statements) -> None:
         """Raise FencedError if another writer came first. The statements are taken one at a time where possible."""
@@ -77,7 +89,7 @@ class Commit:
         session, comments = self.session, list[str]()
         with session.changing_folders(self.folders) if self.folders else nullcontext([]) as changing:
             try:
-                self._pass(["BEGIN"])
+                self._pass(["BEGIN"], restamp=self.restamp)
                 self._publish()
                 session.run(self._without_comments(statements, comments))
                 session.run([*changing, "COMMIT"])
@@ -120,7 +132,7 @@ class Commit:
             self._one_by_one(own[:end])
             body = ["BEGIN", *self.session.publish(self.publications), *(each.sql for each in own[end:])]
             if self.claim:
-                self._pass(body)
+                self._pass(body, restamp=self.restamp)
             for each in self.publications:
                 each.verify()
             self.session.run(["COMMIT"] if self.claim else [*body, "COMMIT"])
@@ -134,21 +146,26 @@ class Commit:
         self._pass([], {"repair_from": self.repair_from} if is_marked else {})
         self.session.run(self.session.publish(self.publications) if self.publications else [])
         self._one_by_one(statements)
+        if self.is_idempotent and not is_marked and not self.restamp:
+            return
         try:
-            self._pass([], {"repair_from": None} if is_marked else {})
+            self._pass([], {"repair_from": None} if is_marked else {}, self.restamp)
         except FencedError:
             # This writer may have written older rows over those of its rival, even after that one had finished.
             if self.claim and self.repair_from is not None:
                 self.session.run([self.dialect.macros("ledger").owe_repair(self.claim.subject, self.repair_from)])
             raise
 
-    def _pass(self, before: list[str], marks: Mapping[str, int | None] | None = None) -> None:
+    def _pass(
+        self, before: list[str], marks: Mapping[str, int | None] | None = None, restamp: Restamp | None = None
+    ) -> None:
         """Run some statements and then the fence, which sets the `marks` on the subject's epoch."""
+        assert not restamp or (self.claim and self.claim.epochs.keys() >= set(restamp.refs))
         if not (claim := self.claim):
             self.session.run(before)
             return
         epochs = [(each.kind, each.name, each.epoch) for each in claim.epochs.values()]
-        fence = self.dialect.macros("ledger").fence(epochs, claim.writer, claim.subject, marks or {})
+        fence = self.dialect.macros("ledger").fence(epochs, claim.writer, claim.subject, marks or {}, restamp)
         if self.session.changed_rows([*before, fence]) != len(epochs):
             raise FencedError
 

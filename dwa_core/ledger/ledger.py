@@ -1,6 +1,7 @@
 """Reads the ledger, and makes the statements that change it. Those are committed with the data."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from datetime import datetime
 from decimal import Decimal
@@ -12,17 +13,22 @@ from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, Statements, of_kind
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.clock import now
-from dwa_core.ledger.commit import Claim, Commit
+from dwa_core.ledger.commit import Claim, Commit, Restamp
+from dwa_core.ledger.queries import Query, query_all
 from dwa_core.ledger.records import FORMAT_VERSION, RECORDS, Definition, Epoch, Failure, File, Header, PauseKind, Record
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.naming import SCHEMAS
 from dwa_core.project.spec.refs import PROJECT, Ref
 from dwa_core.project.spec.types import BOOLEAN, INTEGER, TIMESTAMP, VARCHAR, DataType, Kind
-from dwa_core.warehouse.interfaces import FolderChanges, Publication, Row, Session
+from dwa_core.warehouse.interfaces import FolderChanges, Publication, Row, Session, WarehouseError
 
 R = TypeVar("R", bound=Record)
 
 _ROWS_PER_INSERT = 1_000
+_CLAIMED = (
+    *("format_version", "fingerprint", "definition", "reason", "failed_at", "attempted"),
+    *("last_file_id", "due_count", "waiting_count", "erasure_count"),
+)
 _TYPES = {
     int: INTEGER,
     bool: BOOLEAN,
@@ -64,9 +70,16 @@ class LedgerSql:
         removed = [each for each in gone if _key(each) not in written]
         if self.dialect.can.has_transactions or not records:
             return self._delete_keys([*records, *removed]) + self.insert(records)
+        return self._delete_keys(removed) + self._merge(records, records[0].KEY)
+
+    def insert_once(self, record: Record, key: Sequence[str]) -> list[str]:
+        """Insert a record. Without transactions, an earlier try may have left it there already."""
+        return self.insert([record]) if self.dialect.can.has_transactions else self._merge([record], key)
+
+    def _merge(self, records: Sequence[Record], key: Sequence[str]) -> list[str]:
         kind = type(records[0])
-        return self._delete_keys(removed) + [
-            self.macros.merge(kind.TABLE, _columns(kind), kind.KEY, [vars(each).values() for each in part])
+        return [
+            self.macros.merge(kind.TABLE, _columns(kind), key, [vars(each).values() for each in part])
             for part in in_parts(records, _ROWS_PER_INSERT)
         ]
 
@@ -108,6 +121,17 @@ class LedgerSql:
     def update(self, record: type[Record], values: Mapping[str, object], **conditions: object) -> str:
         return str(self.macros.update(record.TABLE, values, **conditions))
 
+    def query_of(self, record: type[Record], columns: Sequence[str] = (), **conditions: object) -> Query:
+        """Return the query for some columns of a record, or for all."""
+        names = columns or names_of(record)
+        return Query(self.macros.select(record.TABLE, names, **conditions), names)
+
+    def paused_query(self) -> Query:
+        return self.query_of(Definition, ["kind", "name", "pause", "reason"], pause=list(get_args(PauseKind)))
+
+    def claim_query(self, subject: Ref, others: Sequence[Ref] = ()) -> Query:
+        return Query(self.macros.claim(subject, [subject, *others], now()), [*names_of(Epoch), *_CLAIMED])
+
 
 class Ledger(LedgerSql):
     def __init__(self, session: Session, dialect: Dialect) -> None:
@@ -116,35 +140,31 @@ class Ledger(LedgerSql):
 
     def header(self) -> Header | None:
         """Return the header, which may be of an earlier format; or None for a warehouse that has no ledger yet."""
-        rows = self.select(Header, ["*"]) if self.session.query(self.macros.exists()) else []
+        try:
+            rows = self.select(Header, ["*"])
+        except WarehouseError:
+            # The catalog is slow to ask, so that waits for a doubt. The ledger may also have been made just now.
+            rows = self.select(Header, ["*"]) if self.session.query(self.macros.exists()) else []
         if rows:
             _check_format(rows[0]["format_version"])
         return Header(**rows[0]) if rows else None
+
+    def is_deployed(self, fingerprint: str) -> bool:
+        """Return whether a project is known to be deployed whole, with no part that the engine has refused."""
+        with suppress(WarehouseError):  # There may be no ledger, or one of an earlier format.
+            return bool(self.session.query(self.macros.deployed(FORMAT_VERSION, fingerprint)))
+        return False
+
+    def query_all(self, *queries: Query) -> list[list[Row]]:
+        """Return the rows of each query, with one statement where that costs less."""
+        return query_all(self.session, self.dialect, queries)
 
     def claim(
         self, subject: Ref, fingerprint: str | None = None, others: Sequence[Ref] = (), watched: Sequence[Ref] = ()
     ) -> Claim:
         """Read the epochs that a writer needs. It does so before any other read, and commits with the result."""
-        rows = self.session.query(self.macros.claim(subject, [subject, *others, *watched], now()))
-        first = rows[0]
-        _check_format(first["format_version"])
-        if fingerprint and first["fingerprint"] != fingerprint:
-            raise OtherProjectError("Another version of the project is deployed than the one in use here.")
-        if first["reason"]:
-            raise PausedError(first["reason"])
-        epochs = [Epoch(**{each.name: row[each.name] for each in fields(Epoch)}) for row in rows]
-        return Claim(
-            subject,
-            {each.ref: each for each in epochs if each.ref not in watched},
-            first["definition"],
-            first["failed_at"] is not None,
-            first["attempted"],
-            first["last_file_id"],
-            first["due_count"] > 0,
-            first["erasure_count"] or 0,
-            {each.ref: each for each in epochs if each.ref in watched},
-            first["waiting_count"] > 0,
-        )
+        rows = self.session.query(self.claim_query(subject, [*others, *watched]).sql)
+        return claim_in(rows, subject, fingerprint, watched)
 
     def commit(
         self,
@@ -154,9 +174,12 @@ class Ledger(LedgerSql):
         publications: Sequence[Publication] = (),
         folders: FolderChanges | None = None,
         repair_from: int | None = None,
+        restamp: Restamp | None = None,
+        is_idempotent: bool = False,
     ) -> None:
         """Make a change, as `Commit` describes."""
-        Commit(self.session, self.dialect, claim, publications, folders, repair_from).run(statements)
+        commit = Commit(self.session, self.dialect, claim, publications, folders, repair_from, restamp, is_idempotent)
+        commit.run(statements)
 
     def select(self, record: type[Record], columns: list[str], **conditions: object) -> list[Row]:
         return self.session.query(self.macros.select(record.TABLE, columns, **conditions))
@@ -183,8 +206,7 @@ class Ledger(LedgerSql):
 
     def paused(self) -> dict[Ref, Definition]:
         """Read the definitions that are paused, without their shapes."""
-        rows = self.select(Definition, ["kind", "name", "pause", "reason"], pause=list(get_args(PauseKind)))
-        return {Ref(row["kind"], row["name"]): Definition(shape=None, **row) for row in rows}
+        return paused_in(self.session.query(self.paused_query().sql))
 
     def page(self, record: type[R], order: str, limit: int, offset: int, **conditions: object) -> list[R]:
         sql = self.macros.page(record.TABLE, order, limit, offset, **conditions)
@@ -196,6 +218,38 @@ class Ledger(LedgerSql):
         since = min(each.modified_at for each in files)
         sql = self.macros.related_files(source, paths, times, since, files[0].contract)
         return [File(**row) for row in self.session.query(sql)]
+
+
+def claim_in(rows: list[Row], subject: Ref, fingerprint: str | None, watched: Sequence[Ref] = ()) -> Claim:
+    """Return the claim that the rows of `claim_query` give."""
+    first = rows[0]
+    _check_format(first["format_version"])
+    if fingerprint and first["fingerprint"] != fingerprint:
+        raise OtherProjectError("Another version of the project is deployed than the one in use here.")
+    if first["reason"]:
+        raise PausedError(first["reason"])
+    epochs = [Epoch(**{each.name: row[each.name] for each in fields(Epoch)}) for row in rows]
+    return Claim(
+        subject,
+        {each.ref: each for each in epochs if each.ref not in watched},
+        first["definition"],
+        first["failed_at"] is not None,
+        first["attempted"],
+        first["last_file_id"],
+        first["due_count"] > 0,
+        first["erasure_count"] or 0,
+        {each.ref: each for each in epochs if each.ref in watched},
+        first["waiting_count"] > 0,
+    )
+
+
+def paused_in(rows: list[Row]) -> dict[Ref, Definition]:
+    """Return the definitions that the rows of `paused_query` give."""
+    return {Ref(row["kind"], row["name"]): Definition(shape=None, **row) for row in rows}
+
+
+def names_of(record: type[Record]) -> list[str]:
+    return [field.name for field in fields(record)]
 
 
 def table_of(record: type[Record]) -> Table:

@@ -41,6 +41,8 @@ class Arrival(_Hint):
     source: str
     scans: bool = True
     """False if only the files that events have named need a look."""
+    paths: tuple[str, ...] | None = None
+    """The new files, where the same process has just listed them."""
 
     @property
     def subject(self) -> str:
@@ -63,6 +65,8 @@ class Completion(_Hint):
     QUEUE = "completions"
     kind: Literal["completion"] = "completion"
     name: str
+    others: tuple[str, ...] | None = None
+    """The names of those that were waiting right behind it, and that it stands for too."""
 
     @property
     def subject(self) -> str:

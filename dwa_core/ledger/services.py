@@ -143,9 +143,13 @@ class Services:
         return self.cause.correlation_id if self.cause else None
 
     @contextmanager
-    def ledger(self, *, remembers: bool = False) -> Iterator[Ledger]:
+    def ledger(self, *, remembers: bool = False, is_private: bool = False) -> Iterator[Ledger]:
         """On a session of its own. One that `remembers` is for a report's plain queries: see `remembering_session`."""
-        with remembering_session(self.warehouse) if remembers else self.warehouse.session() as session:
+        with (
+            remembering_session(self.warehouse)
+            if remembers
+            else self.warehouse.session(is_private=is_private) as session
+        ):
             yield Ledger(session, self.dialect)
 
     def send(self, message: Message, delay: float = 0) -> None:

@@ -1,18 +1,21 @@
 """Where each source flow and follow-up stands. That follows from the ledger's stamps alone, so no message matters."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
 from dwa_core.ledger.clock import now
-from dwa_core.ledger.ledger import Ledger
+from dwa_core.ledger.ledger import Ledger, names_of
 from dwa_core.ledger.owed import looked_up, owed_to
+from dwa_core.ledger.queries import Query
 from dwa_core.ledger.records import Progress
-from dwa_core.project.resolve.graph import Node
+from dwa_core.project.resolve.graph import Graph, Node
 from dwa_core.project.resolve.project import Project
+from dwa_core.project.resolve.resolved import Group
 from dwa_core.project.spec.refs import PROJECT, Ref
+from dwa_core.warehouse.interfaces import Row
 
 _MOVING, _STOPPED = ("ready", "running", "waiting"), ("blocked", "paused", "failed")
 
@@ -81,39 +84,70 @@ class Standing:
 
 class Standings:
     def __init__(
-        self, project: Project, stamps: dict[Ref, Stamps], progress: Iterable[Progress], running: Collection[str] = ()
+        self,
+        project: Project,
+        stamps: dict[Ref, Stamps],
+        progress: Iterable[Progress],
+        running: Collection[str] = (),
+        part: Collection[str] | None = None,
     ) -> None:
-        """`running` are the follow-ups that are known to be under way."""
+        """`running` are the follow-ups that are known to be under way.
+
+        With `part`, it tells only of those sources and follow-ups. All that they wait for must be among them.
+        """
         self._project, self._graph, self._stamps, self._moment = project, project.graph, stamps, now()
-        self.progress = {name: Progress(name, "") for name in self._graph.nodes} | {
-            each.name: each for each in progress
-        }
-        self.flows = {name: Flow(self.stamps_of(name)) for name in project.sources}
-        for group in (each for each in project.groups.values() if each.targets):
+        names = self._graph.upstream if part is None else part
+        self.progress = {name: Progress(name, "") for name in self._graph.nodes if name in names}
+        self.progress |= {each.name: each for each in progress}
+        self.flows = {name: Flow(self.stamps_of(name)) for name in project.sources if name in names}
+        for group in _loading(project, names):
             self.flows[group.source.name].groups[group.name] = stamps.get(group.ref, Stamps())
         self.of: dict[str, Standing] = {}
-        for name in self._graph.order:
+        for name in filter(names.__contains__, self._graph.order):
             found = self._of_flow(name) if name in self.flows else self._of_followup(self._graph.nodes[name])
             self.of[name] = Standing("running") if name in running else found
 
     @classmethod
     def read(cls, ledger: Ledger, project: Project, running: Collection[str] = ()) -> "Standings":
-        groups = [each for each in project.groups.values() if each.targets]
+        return cls.read_with(ledger, project, [], running)[0]
+
+    @classmethod
+    def around(cls, ledger: Ledger, project: Project, names: Iterable[str]) -> "Standings":
+        """Read only what is needed to tell of some sources and follow-ups, and of all that waits for them."""
+        return cls.read_with(ledger, project, [], part=_part_around(project.graph, names))[0]
+
+    @classmethod
+    def read_with(
+        cls,
+        ledger: Ledger,
+        project: Project,
+        others: Sequence[Query],
+        running: Collection[str] = (),
+        part: Collection[str] | None = None,
+    ) -> tuple["Standings", list[list[Row]]]:
+        """Read the standings, and the rows of some other queries, which are no later than those."""
+        groups = _loading(project, project.sources if part is None else part)
         looking = [each for each in groups if each.lookups]
         owed = owed_to(ledger, looking, looked_up(ledger, looking))
         has_progress = project.graph.nodes or any(each.source.is_fetched for each in project.sources.values())
-        columns = [each.name for each in fields(Progress)] if has_progress else []
-        rows = ledger.session.query(ledger.macros.standings(groups, columns))
+        columns = names_of(Progress) if has_progress else []
+        refs = part and [PROJECT, *map(project.ref_of, sorted(part)), *(group.ref for group in groups)]
+        names = [*(f"own_{name}" for name in columns), "kind", "name", *Stamps._fields]
+        *answers, rows = ledger.query_all(*others, Query(ledger.macros.standings(groups, columns, refs), names))
         runs = ([row.pop(f"own_{name}") for name in columns] for row in rows)
         progress = [Progress(*each) for each in runs if any(each)]
         stamps = {Ref(row.pop("kind"), row.pop("name")): Stamps(**row) for row in rows}
         for group in (each for each in looking if each.ref in stamps):
             stamps[group.ref] = stamps[group.ref]._replace(owed=max(stamps[group.ref].owed, len(owed[group.name])))
-        return cls(project, stamps, progress, running)
+        return cls(project, stamps, progress, running, part), answers
 
     @property
     def has_erasures(self) -> bool:
         return self._stamps.get(PROJECT, Stamps()).stamp > 0
+
+    @property
+    def has_pauses(self) -> bool:
+        return any(each.is_paused for each in self._stamps.values())
 
     @property
     def mart_types(self) -> list[tuple[str, str | None]]:
@@ -237,7 +271,25 @@ def snapshot_differs(progress: Progress, definition: int | None, requests: int) 
 
 
 def awaits_tasks(ledger: Ledger, project: Project, source: str) -> bool:
-    return bool(project.graph.upstream[source] and Standings.read(ledger, project).gates(source))
+    return bool(project.graph.upstream[source] and Standings.around(ledger, project, [source]).gates(source))
+
+
+def _loading(project: Project, sources: Collection[str]) -> list[Group]:
+    return [group for group in project.groups.values() if group.targets and group.source.name in sources]
+
+
+def _part_around(graph: Graph, names: Iterable[str]) -> set[str]:
+    """Return these names, all that waits for them, and all that the state of any of those depends on."""
+    found = set(names)
+    for name in graph.order:
+        if not found.isdisjoint(graph.upstream[name]):
+            found.add(name)
+    unseen = list(found)
+    for name in unseen:
+        needed = {*graph.upstream[name], *(graph.nodes[name].before if name in graph.nodes else ())} - found
+        found |= needed
+        unseen += needed
+    return found
 
 
 def _digest(stamps: list[object]) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from hashlib import sha256
 
 from dwa_core.ledger.clock import now
-from dwa_core.ledger.commit import Claim
+from dwa_core.ledger.commit import Claim, Restamp
 from dwa_core.ledger.horizons import Horizons
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.masking import safe_error
@@ -85,9 +85,9 @@ class _Load:
             yield from ledger.forget_failure(claim)
             results.append(own.result())
             yield from ledger.insert(results[0].runs)
-            yield from ledger.restamp([*changed, *[claim.subject] * (own.is_news or bool(repair_from))], logging)
 
-        ledger.commit(statements(), claim, repair_from=(own.since - datetime.min) // _MICROSECOND)
+        restamp = Restamp([*changed, *[claim.subject] * (own.is_news or bool(repair_from))], logging)
+        ledger.commit(statements(), claim, repair_from=(own.since - datetime.min) // _MICROSECOND, restamp=restamp)
         return results[0]
 
     def fail(self, error: WarehouseError, attempted: str) -> Loaded:

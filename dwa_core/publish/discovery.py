@@ -18,7 +18,7 @@ from dwa_core.project.spec.paths import is_data
 from dwa_core.project.spec.source import Source
 
 # Up to this many, asking the ledger for the paths by name costs less than reading all of it.
-_PATHS_TO_NAME = 100
+PATHS_TO_NAME = 100
 _UNMATCHED_TO_EXPLAIN = 20
 
 
@@ -67,6 +67,9 @@ class Listing:
         self._waits: dict[str, dict[object, tuple[str, ...]]] = {}
         self._commits: dict[str, Sighting] = {}
 
+    def has_same_files(self, other: "Listing") -> bool:
+        return self._files == other._files
+
     @classmethod
     def of(cls, files: Files, source: Source, paths: Sequence[str] = ()) -> "Listing":
         if paths and not source.is_listed_whole:
@@ -89,7 +92,7 @@ class Listing:
     def new_files(self, sources: Sequence[Source], ledger: Ledger | None) -> dict[str, list[Sighting]]:
         """Return each source's files that the ledger did not last see with these bytes and these settings."""
         conditions: dict[str, list[str]] = {"source": [source.name for source in sources]}
-        if len(self._paths) <= _PATHS_TO_NAME:
+        if len(self._paths) <= PATHS_TO_NAME:
             conditions["path"] = self._paths
         batches = ledger.session.stream(ledger.macros.sightings(**conditions))[1] if ledger else ()
         last = {(name, path): (etag, contract) for batch in batches for name, path, etag, contract in batch}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from dwa_core.ledger.clock import now
-from dwa_core.ledger.commit import Claim
+from dwa_core.ledger.commit import Claim, Restamp
 from dwa_core.ledger.ledger import Ledger, LedgerSql
 from dwa_core.ledger.records import Delivery, File, Slot
 from dwa_core.ledger.services import Services
@@ -45,16 +45,21 @@ class Settlement:
         changed = [each for each in files if each != old.get(each.file_id)]
         return cls(source, old, changed, [each for each in deliveries if each.slot in slots], slots)
 
-    def statements(self, ledger: LedgerSql, last: Iterable[str] = (), *, is_repair: bool = False) -> list[str]:
-        """Return the statements that record it. Files come first, so that no delivery names a number that is free."""
+    @property
+    def _is_news(self) -> bool:
+        return any(_effect(each) != _effect(self.before.get(each.file_id)) for each in self.files)
+
+    def statements(self, ledger: LedgerSql, last: Iterable[str] = ()) -> list[str]:
+        """Return the statements that record it, as part of a larger commit."""
+        return [*self._records(ledger), *last, *ledger.restamp([self.source.ref] * self._is_news)]
+
+    def _records(self, ledger: LedgerSql) -> list[str]:
+        """Files come first, so that no delivery names a number that is free."""
         is_new = ledger.dialect.can.has_transactions and not any(each.file_id in self.before for each in self.files)
         gone = [Delivery(self.source.name, *slot, "", "", 0, 0, 0, "held", None) for slot in self.slots]
-        is_changed = is_repair or any(_effect(each) != _effect(self.before.get(each.file_id)) for each in self.files)
         return [
             *(ledger.insert(self.files) if is_new else ledger.replace(self.files)),
             *ledger.replace(self.deliveries, gone),
-            *last,
-            *ledger.restamp([self.source.ref] * is_changed),
         ]
 
     def commit(
@@ -68,9 +73,14 @@ class Settlement:
     ) -> None:
         """Commit it, between the statements `first` and `last`."""
         repair_from = claim.own.repair_from
-        statements = [*first, *self.statements(ledger, last, is_repair=repair_from is not None)]
-        start = claim.last_file_id + 1 if repair_from is None else repair_from
-        ledger.commit(statements, claim, publications=publications, folders=folders, repair_from=start)
+        ledger.commit(
+            [*first, *self._records(ledger), *last],
+            claim,
+            publications=publications,
+            folders=folders,
+            repair_from=claim.last_file_id + 1 if repair_from is None else repair_from,
+            restamp=Restamp([self.source.ref] * (self._is_news or repair_from is not None)),
+        )
 
 
 def _sealed_slots(files: Iterable[File]) -> set[Slot]:

@@ -1,5 +1,6 @@
 """Reports what is loaded, held and waiting."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,17 +10,20 @@ from dwa_core.deploy.reading import readable_ledger
 from dwa_core.followups.runs import running_among
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.contents import BEYOND_APPROVAL, Hold
-from dwa_core.ledger.ledger import Ledger
+from dwa_core.ledger.ledger import Ledger, names_of, paused_in
 from dwa_core.ledger.messages import follow_up
+from dwa_core.ledger.queries import Query
 from dwa_core.ledger.records import Applied, Failure, File, Header
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.standings import Standings
 from dwa_core.project.resolve.cautions import why_idle
 from dwa_core.project.resolve.graph import Kind, Node
+from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.source import Source
 from dwa_core.publish.discovery import Listing, Stray
 from dwa_core.publish.remedies import Remedies, is_readable, remedies_of
+from dwa_core.warehouse.interfaces import Row
 
 State = Literal["idle", "current", "held", "ready", "running", "waiting", "blocked", "paused", "failed"]
 
@@ -136,26 +140,45 @@ def read_status(services: Services, listing: Listing, *, counts_new_files: bool 
     )
 
 
+def _queries(ledger: Ledger, project: Project) -> dict[str, Query]:
+    """Return the queries that every status needs, which an engine may be sent as one."""
+    macros = ledger.macros
+    summary = ["source", "deliveries", "rows_read", "rows_rejected", "latest", "new_columns"]
+    queries = {
+        "sources": Query(macros.source_summaries(), summary),
+        "loaded": Query(macros.loaded_counts(), ["mapping_group", "delivery_count", "rows_unmatched"]),
+        "runs": Query(macros.latest_runs(), ["mapping_group", "started_at"]),
+        "failures": ledger.query_of(Failure, ["kind", "name", "reason"]),
+        "paused": ledger.paused_query(),
+        "held_files": ledger.query_of(File, status="held", source=list(project.sources)),
+        "held": Query(macros.holding(list(project.groups)), names_of(Applied)),
+    }
+    if any(published.source.expect_every for published in project.sources.values()):
+        queries["latest_files"] = Query(macros.latest_files(), ["source", "modified_at"])
+    return queries
+
+
 class _LedgerState:
     def __init__(self, services: Services, ledger: Ledger, header: Header | None) -> None:
         self._project = project = services.project
         self._header = header
 
-        def by(key: str, sql: str) -> dict[str, dict[str, Any]]:
-            return {row.pop(key): row for row in ledger.session.query(sql)} if header else {}
+        queries = _queries(ledger, project)
+        self._standings, answers = (
+            Standings.read_with(ledger, project, list(queries.values())) if header else (Standings(project, {}, []), [])
+        )
+        found = defaultdict(list, zip(queries, answers, strict=False))
+
+        def by(key: str, rows: list[Row]) -> dict[str, dict[str, Any]]:
+            return {row.pop(key): row for row in rows}
 
         macros = ledger.macros
-        expects = any(published.source.expect_every for published in project.sources.values())
-        self._sources = by("source", macros.source_summaries())
-        self._latest_files = by("source", macros.latest_files()) if expects else {}
-        self._loaded = by("mapping_group", macros.loaded_counts())
-        self._runs = by("mapping_group", macros.latest_runs())
-        self._failures = {failure.ref: failure.reason for failure in ledger.read(Failure)} if header else {}
-        self._paused = ledger.paused() if header else {}
-        self._held_files = ledger.read(File, status="held", source=list(project.sources)) if header else []
-        self._held = (
-            [Applied(**row) for row in ledger.session.query(macros.holding(list(project.groups)))] if header else []
-        )
+        self._sources, self._latest_files = by("source", found["sources"]), by("source", found["latest_files"])
+        self._loaded, self._runs = by("mapping_group", found["loaded"]), by("mapping_group", found["runs"])
+        self._failures = {Ref(row["kind"], row["name"]): row["reason"] for row in found["failures"]}
+        self._paused = paused_in(found["paused"])
+        self._held_files = [File(**row) for row in found["held_files"]]
+        self._held = [Applied(**row) for row in found["held"]]
         self._holding = {applied.mapping_group for applied in self._held if applied.held}
         paths = {
             *(file.path for file in self._held_files),
@@ -166,7 +189,6 @@ class _LedgerState:
         contents = sorted({own.content_id for applied in self._held for own in applied.held})
         files = ledger.read(File, content_id=contents, status=["accepted", "replaced"]) if contents else []
         self._held_by_groups = {(file.source, file.content_id, file.slot): file for file in files}
-        self._standings = Standings.read(ledger, project) if header else Standings(project, {}, [])
         self._running = running_among(services, (node.name for node in self._standings.ready()))
 
     def of_source(self, source: Source, new_files: int) -> SourceStatus:

@@ -16,7 +16,7 @@ from dwa_core.ledger import messages
 from dwa_core.ledger.records import CheckResult, Verdict
 from dwa_core.ledger.services import Observer, Services
 from dwa_core.project.resolve.project import Project
-from dwa_core.publish.discovery import Listing
+from dwa_core.publish.discovery import PATHS_TO_NAME, Listing
 from dwa_core.reports.status import Status, read_status
 from dwa_core.runtime.alerts import send_alerts
 from dwa_core.runtime.backlog import Backlog
@@ -71,7 +71,7 @@ class Embedded:
         deploy(services)
         listing = self._hint_new_files()
         resume(services, retries_all=True)
-        listing = self._work_and_follow_tasks() or listing
+        listing = self._work_and_follow_tasks(listing) or listing
         return self._alerted(read_status(services, listing, counts_new_files=False))
 
     def rerun(self, name: str) -> Status:
@@ -87,24 +87,27 @@ class Embedded:
     def status(self) -> Status:
         return read_status(self.services, Listing(self.services.files.list()))
 
-    def _hint_new_files(self) -> Listing:
+    def _hint_new_files(self, earlier: Listing | None = None) -> Listing:
         services = self.services
         listing = Listing(services.files.list())
+        if earlier and listing.has_same_files(earlier):
+            return earlier
         with services.ledger() as ledger:
             sources = [published.source for published in services.project.sources.values()]
-            for name in listing.new_files(sources, ledger):
-                services.send(messages.Arrival(source=name))
+            for name, files in listing.new_files(sources, ledger).items():
+                paths = tuple(file.path for file in files) if len(files) <= PATHS_TO_NAME else None
+                services.send(messages.Arrival(source=name, paths=paths))
         return listing
 
-    def _work_and_follow_tasks(self) -> Listing | None:
+    def _work_and_follow_tasks(self, listing: Listing | None = None) -> Listing | None:
         """Work, and then load the files that tasks have landed. Return the last listing, if one was made.
 
         Only a task's first run leads to another look, so one that feeds its own source cannot keep a run going.
         """
-        nodes, followed, listing = self.services.project.graph.nodes, set[str](), None
+        nodes, followed = self.services.project.graph.nodes, set[str]()
         while tasks := {name for name in self.work() - followed if name in nodes and nodes[name].ref.kind == "task"}:
             followed |= tasks
-            listing = self._hint_new_files()
+            listing = self._hint_new_files(listing)
         return listing
 
     def work(self) -> set[str]:
@@ -119,11 +122,27 @@ class Embedded:
                 if isinstance(first := taken[0], messages.FollowUp):
                     followups.add(first.name)
                     self.set_off(first, partial(_attempt, first, self.services))
+                elif isinstance(first, messages.Completion):
+                    _attempt(self._with_those_behind(first), self.services)
                 elif taken[1:]:
                     handle_in_parallel(self.services, taken, _attempt)
                 else:
                     _attempt(first, self.services)
             return followups
+
+    def _with_those_behind(self, first: messages.Completion) -> messages.Completion:
+        """Take the completions that are next in the queue, as one look at the ledger serves them all."""
+        retaining, others = self.services.project.retaining, list(first.others or ())
+
+        def joins(body: str) -> bool:
+            # One that drops old data may fail or wait by itself, and one that is retried counts its own failures.
+            message = messages.parse(body)
+            return isinstance(message, messages.Completion) and not message.failures and message.name not in retaining
+
+        while first.name not in retaining and (body := self.queues.receive_if(joins)):
+            other = messages.Completion.model_validate_json(body)
+            others += [other.name, *(other.others or ())]
+        return first.model_copy(update={"others": tuple(others) or None})
 
     def _may_join(self, taken: list[messages.Message], body: str) -> bool:
         return shares_nothing(self.services, messages.parse(body), taken)

@@ -32,7 +32,7 @@ def handle(services: Services, message: Message, paths: Sequence[str] = ()) -> N
     with suppress(PausedError):
         match message:
             case Arrival() if message.source in services.project.sources:
-                _arrive(services, message.source, paths)
+                _arrive(services, message.source, paths or message.paths or ())
             case Load() if message.group in services.project.groups:
                 _load(services, message)
             case Rebuild() if message.fingerprint == services.fingerprint:
@@ -40,11 +40,14 @@ def handle(services: Services, message: Message, paths: Sequence[str] = ()) -> N
 
                 rebuild(services, Consent(message.objects, message.discarded, message.who))
                 resume(services, retries_all=False)
-            case Completion() if message.name in services.project.graph.upstream:
+            case Completion():
+                names = [
+                    name for name in (message.name, *(message.others or ())) if name in services.project.graph.upstream
+                ]
                 try:
                     _drop_old_data(services, message.name)
                 finally:
-                    _complete(services, message.name)
+                    _complete(services, names)
             case FollowUp() if message.name in services.project.graph.nodes:
                 _confirm_types(services, message.name)
                 run_followup(services, message.name)
@@ -75,7 +78,7 @@ def _confirm_types(services: Services, name: str) -> None:
             is_unasked = any(
                 row["types"] is None for row in ledger.select(Definition, ["types"], kind="mart", name=name)
             )
-            is_due = is_unasked and Standings.read(ledger, services.project).of[name].state == "ready"
+            is_due = is_unasked and Standings.around(ledger, services.project, [name]).of[name].state == "ready"
         if is_due:
             deploy(services, asks_again=True)
 
@@ -84,7 +87,7 @@ def _arrive(services: Services, source: str, paths: Sequence[str]) -> None:
     if services.project.graph.upstream[source]:
         # Each arrival asks for pre-processing anew, so a steady stream would keep the loads from ever starting.
         with services.ledger() as ledger:
-            if Standings.read(ledger, services.project).of[source].state == "waiting":
+            if Standings.around(ledger, services.project, [source]).of[source].state == "waiting":
                 hint_loads(services, source)
                 raise BusyError(str(Ref("source", source)))
     changed = kind_of(services, services.project.sources[source]).arrive(paths)
@@ -117,14 +120,22 @@ def _drop_old_data(services: Services, name: str) -> None:
         drop_old_data(services, name)
 
 
-def _complete(services: Services, name: str) -> None:
-    """A fixed number of queries, whatever the size of the graph."""
+def _complete(services: Services, names: Sequence[str]) -> None:
+    """Hint what these sources and follow-ups have made ready. Only their part of the graph is read."""
     graph = services.project.graph
-    if name in graph.nodes and not graph.nodes[name].before and graph.after(name) == {name}:
+    awaited = {name for upstream in graph.upstream.values() for name in upstream}
+    if not (names := [name for name in names if name not in graph.nodes or name in awaited]):
         return
     with services.ledger() as ledger:
-        standings = _after_erasures(services, ledger)
-    ready = standings.ready(name)
+        standings = Standings.around(ledger, services.project, names)
+        if standings.has_erasures and follow_erasures(services, ledger):
+            standings = Standings.around(ledger, services.project, names)
+    for name in names:
+        _hint_after(services, standings, name)
+
+
+def _hint_after(services: Services, standings: Standings, name: str) -> None:
+    graph, ready = services.project.graph, standings.ready(name)
     if name in standings.flows:
         ready += [graph.nodes[each] for each in standings.gates(name) if standings.of[each].state == "ready"]
         if standings.of[name].state == "current":
@@ -137,13 +148,6 @@ def _complete(services: Services, name: str) -> None:
     _hint_followups(services, ready)
 
 
-def _after_erasures(services: Services, ledger: Ledger) -> Standings:
-    """Read the standings, once any erasure that is owed has been taken up."""
-    standings = Standings.read(ledger, services.project)
-    is_changed = standings.has_erasures and follow_erasures(services, ledger)
-    return Standings.read(ledger, services.project) if is_changed else standings
-
-
 def hint_erasures(services: Services) -> None:
     """Any source's completion takes up all erasures."""
     for name in list(services.project.sources)[:1]:
@@ -154,9 +158,9 @@ def resume(services: Services, *, retries_all: bool) -> None:
     """Hint all that the ledger owes. What has failed waits for its time to retry, unless all is to be retried."""
     project = services.project
     with services.ledger() as ledger:
-        if retries_all:
-            _retry_additions(ledger)
-        failures = ledger.read(Failure)
+        standings, (rows,) = Standings.read_with(ledger, project, [ledger.query_of(Failure)])
+        is_unpaused = retries_all and standings.has_pauses and _retry_additions(ledger)
+        failures = [Failure(**row) for row in rows]
         due = {each.ref for each in failures if retries_all or (each.retry_at and each.retry_at <= now())}
         # A failure that is being retried stands until its work succeeds, so that no one is told of a recovery.
         known = {*(Ref("source", name) for name in project.sources), *(Ref("group", name) for name in project.groups)}
@@ -171,7 +175,8 @@ def resume(services: Services, *, retries_all: bool) -> None:
             from dwa_core.retention.ageing import prune_logs
 
             prune_logs(ledger, project.settings.retain)
-        standings = Standings.read(ledger, project)
+        if due or is_unpaused:
+            standings = Standings.read(ledger, project)
         if standings.has_erasures:
             from dwa_core.erasure.sweep import has_work
 
@@ -189,10 +194,11 @@ def resume(services: Services, *, retries_all: bool) -> None:
     _hint_followups(services, standings.ready())
 
 
-def _retry_additions(ledger: Ledger) -> None:
-    """End the pause of additions that did not suit, as a file may have been corrected. If not, they pause again."""
-    if ledger.select(Definition, ["name"], pause="addition"):
+def _retry_additions(ledger: Ledger) -> bool:
+    """End the pause of additions that did not suit, as a file may have been corrected. Return whether any had one."""
+    if paused := ledger.select(Definition, ["name"], pause="addition"):
         ledger.commit([ledger.update(Definition, {"pause": None, "reason": None}, pause="addition")])
+    return bool(paused)
 
 
 def _hint_followups(services: Services, nodes: list[Node]) -> None:

@@ -61,10 +61,14 @@ class DatabricksWarehouse(ServerWarehouse):
     def _check(self, session: "DatabricksSession") -> None:
         """Once per process. A loader that saw masked values would load them."""
         group = self._target.loader_group
-        if self._is_masked and not session.query(f"SELECT IS_ACCOUNT_GROUP_MEMBER({_text(group)}) AS yes")[0]["yes"]:
+        rows = session.query(
+            f"SELECT IS_ACCOUNT_GROUP_MEMBER({_text(group)}) AS is_loader, s.schema_name FROM (SELECT 1 AS one) AS o "
+            f"LEFT JOIN information_schema.schemata AS s ON s.schema_name LIKE '{_WORK_SCHEMA}%'"
+        )
+        if self._is_masked and not rows[0]["is_loader"]:
             session.close()
             raise WarehouseError(f"This identity would see masked values. Add it to the account group {group}.")
-        for name, *_ in (row.values() for row in session.query(f"SHOW SCHEMAS LIKE '{_WORK_SCHEMA}*'")):
+        for name in (row["schema_name"] or "" for row in rows):
             made = re.fullmatch(rf"{_WORK_SCHEMA}(\d+)_[0-9a-f]+", name)
             if made and int(made[1]) < time.time() - _LEFT_BEHIND_SECONDS:
                 with suppress(WarehouseError):
@@ -87,7 +91,10 @@ class _Entra:
 
 
 class DatabricksSession(ServerSession):
+    """Its work tables are in a schema of its own, which lasts as long as its connection."""
+
     BEGIN_READ_ONLY = None
+    QUERIES_CHANGE_SETTINGS = False
 
     def __init__(self, connection: Any, catalog: str) -> None:
         super().__init__()
@@ -95,19 +102,11 @@ class DatabricksSession(ServerSession):
         self._work_schema: str | None = None
 
     def close(self) -> None:
+        schema, self._work_schema = self._work_schema, None
         with suppress(DwaError):
-            self._drop_work()
+            self.run([f"DROP SCHEMA {schema} CASCADE"] if schema else [])
         with suppress(sql.Error, HTTPError):
             self._connection.close()
-
-    def tidy(self) -> None:
-        if self._work_schema:
-            self.run(["USE SCHEMA dwa"])
-        self._drop_work()
-
-    def _drop_work(self) -> None:
-        schema, self._work_schema = self._work_schema, None
-        self.run([f"DROP SCHEMA {schema} CASCADE"] if schema else [])
 
     def query(self, sql: str, work: Sequence[str] = ()) -> list[Row]:
         if work and not self._work_schema:
@@ -138,14 +137,13 @@ class DatabricksSession(ServerSession):
     def publish(self, publications: Sequence[Publication]) -> list[str]:
         # An earlier try may have left rows under these numbers.
         published, first = publications[0].published, min(each.content_id for each in publications)
-        self.run(
-            f"DELETE FROM published.`{each.stored}` WHERE dwa_content_id >= {first}"
-            for each in published.levels.values()
-        )
-        self.run(
-            f"DELETE FROM dwa.{table} WHERE source = {_text(published.source.name)} AND content_id >= {first}"
+        left = [f"published.`{each.stored}` WHERE dwa_content_id >= {first}" for each in published.levels.values()]
+        left += [
+            f"dwa.{table} WHERE source = {_text(published.source.name)} AND content_id >= {first}"
             for table in ("rejected_rows", "shared_rows")
-        )
+        ]
+        found = self.query(" UNION ".join(f"SELECT {number} AS place FROM {rows}" for number, rows in enumerate(left)))
+        self.run(f"DELETE FROM {left[row['place']]}" for row in found)
         for upload in uploads(publications, "parquet", has_time=False):
             place = f"/Volumes/{self._catalog}/{self.prefix.text}dwa/intake/{token_hex(8)}.parquet"
             columns = ", ".join(f"`{name}`" for name in upload.columns)

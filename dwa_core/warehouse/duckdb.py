@@ -85,7 +85,7 @@ class DuckDBWarehouse:
                 self._close()
 
     @contextmanager
-    def session(self) -> Iterator["DuckDBSession"]:
+    def session(self, *, is_private: bool = False) -> Iterator["DuckDBSession"]:
         with self._used_as("session"), self._database.cursor() as connection:
             connection.execute(_SESSION_SETTINGS)
             session = DuckDBSession(connection, self._published)

@@ -96,8 +96,8 @@ class MaskedWarehouse:
         return getattr(self.unmasked, name)
 
     @contextmanager
-    def session(self) -> Iterator[Any]:
-        with self.unmasked.session() as session:
+    def session(self, *, is_private: bool = False) -> Iterator[Any]:
+        with self.unmasked.session(is_private=is_private) as session:
             yield _MaskedSession(session, self._project)
 
 

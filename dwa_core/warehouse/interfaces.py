@@ -160,4 +160,5 @@ class Warehouse(Protocol):
     def let_go(self) -> None:
         """Makes way for another program until the next session."""
 
-    def session(self) -> AbstractContextManager[Session]: ...
+    def session(self, *, is_private: bool = False) -> AbstractContextManager[Session]:
+        """Give a session. A private one is for users' statements: no other has had its connection, or will."""

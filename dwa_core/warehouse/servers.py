@@ -18,7 +18,7 @@ class ServerSession(BaseSession):
     def close(self) -> None: ...
 
     def tidy(self) -> None:
-        """Removes its work tables, so that the next user of the connection finds none."""
+        """Remove the work tables that would stand in the way of the connection's next user."""
 
 
 class ServerWarehouse(ABC):
@@ -59,15 +59,15 @@ class ServerWarehouse(ABC):
         return
 
     @contextmanager
-    def session(self) -> Iterator[ServerSession]:
+    def session(self, *, is_private: bool = False) -> Iterator[ServerSession]:
         with self._mutex:
-            session = self._idle.pop() if self._idle else None
+            session = self._idle.pop() if self._idle and not is_private else None
         session = session or self._connect()
         session.prefix = self.prefix
         with ExitStack() as ending:
             ending.callback(session.close)
             yield session
-            if session.is_reusable and self._idle is not None:
+            if session.is_reusable and not is_private and self._idle is not None:
                 with suppress(DwaError):
                     session.tidy()
                     if self._give_back(session):

@@ -18,6 +18,8 @@ _BATCH_ROWS = 10_000
 
 class BaseSession(ABC):
     BEGIN_READ_ONLY: str | None = "BEGIN TRANSACTION READ ONLY"
+    QUERIES_CHANGE_SETTINGS = True
+    """A user's query can leave a connection unfit for DWA's own work."""
 
     def __init__(self) -> None:
         self.is_reusable = True
@@ -76,7 +78,7 @@ class BaseSession(ABC):
 
     @contextmanager
     def limited(self, time: timedelta) -> Iterator[None]:
-        self.is_reusable = False  # Users' SQL may change the session's settings.
+        self.is_reusable &= not self.QUERIES_CHANGE_SETTINGS
         done, expired = Event(), Event()
 
         def watch() -> None:
@@ -84,6 +86,7 @@ class BaseSession(ABC):
             pause = time.total_seconds()
             while not done.wait(pause):
                 expired.set()
+                self.is_reusable = False
                 with suppress(DwaError), self._classified():
                     self._cancel()
                 pause = 0.5

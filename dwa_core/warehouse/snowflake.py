@@ -79,6 +79,7 @@ class SnowflakeWarehouse(ServerWarehouse):
 
 class SnowflakeSession(ServerSession):
     BEGIN_READ_ONLY = "BEGIN"
+    QUERIES_CHANGE_SETTINGS = False
 
     def __init__(self, connection: snowflake.connector.SnowflakeConnection, stage: str | None) -> None:
         super().__init__()
