@@ -104,7 +104,7 @@ class _CheckQueries:
         return self._findings(self._sql.findings(check, rows, columns, list(selected)), rows, listed)
 
     def _findings(self, query: str, among: str | None, listed: Listed | None) -> _Measure:
-        """Count and sample a query's rows. Unless the user wrote it, it reads the rows `among` of the table `listed`."""
+        """Count and sample a query's rows. DWA's own queries look `among` some rows of the table `listed`."""
         if self._check.type == "pattern" and among and not self._services.dialect.can.matches_patterns:
             total, (count, names, rows) = self._amount(self._sql.count(among)), self._mismatches(query)
         else:

@@ -21,5 +21,6 @@ def query_all(session: Session, dialect: Dialect, queries: Sequence[Query]) -> l
     found: list[list[Row]] = [[] for _ in queries]
     for row in session.query(dialect.macros("ledger").together(queries)):
         part = row["dwa_part"]
-        found[part].append({name: row[f"dwa_{part}_{name}"] for name in queries[part].columns})
+        if row[f"dwa_found_{part}"] is not None:
+            found[part].append({name: row[f"dwa_{part}_{name}"] for name in queries[part].columns})
     return found
