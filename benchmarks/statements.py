@@ -59,7 +59,7 @@ def main():
                 with engine.empty() as target, TemporaryDirectory() as folder:
                     prepare(site := Site(Path(folder)).configure(target=target))
                     with counted(engine) as figures:
-                        site.run()
+                        assert not site.run().problems
                 name = f"{kind.__name__}: {prepare.__name__.replace('_', ' ')}"
                 print(f"| {name} | {' | '.join(f'{each:,}' for each in figures)} |")
 

@@ -225,7 +225,7 @@ class _SailCursor:
 
     def _sql(self, statement):
         # The session is shared, so each connection's schema is written into its statements.
-        statement = re.sub(r"\b((?:FROM|JOIN|TABLE) )(dwa_[a-z_]+_\d+(?:_\d+)?\b)", rf"\1{self._schema}.\2", statement)
+        statement = re.sub(r"\b((?:FROM|JOIN|TABLE|EXISTS) )(dwa_[a-z_]+_\d+(?:_\d+)?\b)", rf"\1{self._schema}.\2", statement)
         # Sail leaves a dropped table's files, and would find them again.
         statement = statement.replace(" USING DELTA", f" USING DELTA LOCATION '{self._folder}/{token_hex(6)}'")
         return self._spark.sql(statement).toArrow()
@@ -270,7 +270,7 @@ class _SailCursor:
             return (
                 f"INSERT INTO {found[1]} ({found[2]}, {', '.join(others)}) SELECT *{nulls} FROM ({found[3]}) AS given"
             )
-        elif found := re.match(r"CREATE OR REPLACE (TABLE (\w+\.\S+))", statement):
+        elif found := re.match(r"CREATE OR REPLACE (TABLE (\S+))", statement):
             self._sql(f"DROP TABLE IF EXISTS {found[2]}")
             return self._adapted(statement.replace("OR REPLACE ", "", 1))
         elif found := re.fullmatch(r"CREATE SCHEMA (?:IF NOT EXISTS )?(\w+)", statement):
