@@ -28,10 +28,8 @@ def deploy(services: Services, *, asks_again: bool = False) -> None:
     The engine is asked about a project that is deployed already only if it has refused a part, or with `asks_again`.
     """
     with services.ledger() as ledger:
-        header = ledger.header()
-        is_deployed = header and header.fingerprint == services.fingerprint and not is_outdated(header)
-        if not is_deployed or asks_again or ledger.select(Definition, ["name"], pause="engine"):
-            _deploy(services, ledger, header, None)
+        if asks_again or not ledger.is_deployed(services.fingerprint):
+            _deploy(services, ledger, ledger.header(), None)
 
 
 def rebuild(services: Services, consent: "Consent") -> None:
