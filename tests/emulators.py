@@ -225,7 +225,9 @@ class _SailCursor:
 
     def _sql(self, statement):
         # The session is shared, so each connection's schema is written into its statements.
-        statement = re.sub(r"\b((?:FROM|JOIN|TABLE|EXISTS) )(dwa_[a-z_]+_\d+(?:_\d+)?\b)", rf"\1{self._schema}.\2", statement)
+        statement = re.sub(
+            r"\b((?:FROM|JOIN|TABLE|EXISTS) )(dwa_[a-z_]+_\d+(?:_\d+)?\b)", rf"\1{self._schema}.\2", statement
+        )
         # Sail leaves a dropped table's files, and would find them again.
         statement = statement.replace(" USING DELTA", f" USING DELTA LOCATION '{self._folder}/{token_hex(6)}'")
         return self._spark.sql(statement).toArrow()

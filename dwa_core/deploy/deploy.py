@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dwa_core.errors import InvalidCallError, RefusedError, UnknownNameError
 from dwa_core.followups.runs import follow_erasures, run_followup
 from dwa_core.ledger.ledger import Ledger, PausedError
-from dwa_core.ledger.records import FORMAT_VERSION, Definition, Header
+from dwa_core.ledger.records import FORMAT_VERSION, Header
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.standings import Standings
 from dwa_core.project.resolve.project import Project

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, get_args
@@ -122,14 +123,22 @@ class Status:
         return NamedStatus(name, max(states, key=get_args(State).index), problems, tuple(dict.fromkeys(awaited)))
 
 
-def read_status(services: Services, listing: Listing, *, counts_new_files: bool = True) -> Status:
+def read_status(
+    services: Services, listing: Listing, *, counts_new_files: bool = True, has_deployed: bool = False
+) -> Status:
+    """Return the status. A caller that `has_deployed` knows that there is a ledger, which spares a query."""
     project = services.project
     sources = [published.source for published in project.sources.values()]
-    with readable_ledger(services, remembers=True) as (ledger, header):
-        new = listing.new_files(sources, ledger if header else None) if counts_new_files else {}
-        state = _LedgerState(services, ledger, header)
+    with ExitStack() as stack:
+        if has_deployed:
+            ledger, has_ledger = stack.enter_context(services.ledger()), True
+        else:
+            ledger, header = stack.enter_context(readable_ledger(services, remembers=True))
+            has_ledger = header is not None
+        new = listing.new_files(sources, ledger if has_ledger else None) if counts_new_files else {}
+        state = _LedgerState(services, ledger, has_ledger)
     return Status(
-        is_deployed=header is not None and header.fingerprint == services.fingerprint,
+        is_deployed=state.header is not None and state.header.fingerprint == services.fingerprint,
         sources=[state.of_source(source, len(new.get(source.name, []))) for source in sources],
         groups=[state.of_group(name, group.source.name) for name, group in project.groups.items()],
         followups=[
@@ -145,6 +154,7 @@ def _queries(ledger: Ledger, project: Project) -> dict[str, Query]:
     macros = ledger.macros
     summary = ["source", "deliveries", "rows_read", "rows_rejected", "latest", "new_columns"]
     queries = {
+        "header": ledger.query_of(Header),
         "sources": Query(macros.source_summaries(), summary),
         "loaded": Query(macros.loaded_counts(), ["mapping_group", "delivery_count", "rows_unmatched"]),
         "runs": Query(macros.latest_runs(), ["mapping_group", "started_at"]),
@@ -159,15 +169,17 @@ def _queries(ledger: Ledger, project: Project) -> dict[str, Query]:
 
 
 class _LedgerState:
-    def __init__(self, services: Services, ledger: Ledger, header: Header | None) -> None:
+    def __init__(self, services: Services, ledger: Ledger, has_ledger: bool) -> None:
         self._project = project = services.project
-        self._header = header
 
         queries = _queries(ledger, project)
         self._standings, answers = (
-            Standings.read_with(ledger, project, list(queries.values())) if header else (Standings(project, {}, []), [])
+            Standings.read_with(ledger, project, list(queries.values()))
+            if has_ledger
+            else (Standings(project, {}, []), [])
         )
         found = defaultdict(list, zip(queries, answers, strict=False))
+        self.header = Header(**found["header"][0]) if found["header"] else None
 
         def by(key: str, rows: list[Row]) -> dict[str, dict[str, Any]]:
             return {row.pop(key): row for row in rows}
@@ -193,9 +205,7 @@ class _LedgerState:
 
     def of_source(self, source: Source, new_files: int) -> SourceStatus:
         """Return a source's status. One that has never delivered is expected from the latest deploy on."""
-        since = self._latest_files.get(source.name, {}).get("modified_at") or (
-            self._header and self._header.deployed_at
-        )
+        since = self._latest_files.get(source.name, {}).get("modified_at") or (self.header and self.header.deployed_at)
         expected_by = since + source.expect_every if since and source.expect_every else None
         is_late = bool(expected_by and expected_by <= now() and not new_files)
         return SourceStatus(source.name, new_files, expected_by, is_late, **self._sources.get(source.name, {}))

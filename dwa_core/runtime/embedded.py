@@ -72,7 +72,7 @@ class Embedded:
         listing = self._hint_new_files()
         resume(services, retries_all=True)
         listing = self._work_and_follow_tasks(listing) or listing
-        return self._alerted(read_status(services, listing, counts_new_files=False))
+        return self._alerted(read_status(services, listing, counts_new_files=False, has_deployed=True))
 
     def rerun(self, name: str) -> Status:
         deploy(self.services)
