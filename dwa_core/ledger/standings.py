@@ -131,7 +131,7 @@ class Standings:
         owed = owed_to(ledger, looking, looked_up(ledger, looking))
         has_progress = project.graph.nodes or any(each.source.is_fetched for each in project.sources.values())
         columns = names_of(Progress) if has_progress else []
-        refs = part and [PROJECT, *map(project.ref_of, sorted(part)), *(group.ref for group in groups)]
+        refs = [PROJECT, *map(project.ref_of, sorted(part)), *(group.ref for group in groups)] if part else None
         names = [*(f"own_{name}" for name in columns), "kind", "name", *Stamps._fields]
         *answers, rows = ledger.query_all(*others, Query(ledger.macros.standings(groups, columns, refs), names))
         runs = ([row.pop(f"own_{name}") for name in columns] for row in rows)
