@@ -1,11 +1,11 @@
-"""What each engine can do. Templates read this as `can`, and never test an engine's name."""
+"""Lists what each engine can do. Templates read this as `can`, and never test an engine's name."""
 
 from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
-    """The defaults are those of standard SQL."""
+    """This says what one engine can do. The defaults are those of standard SQL."""
 
     extends: tuple[str, ...] = ()
     """The dialects that its own is laid over, after the base."""
@@ -24,7 +24,6 @@ class Capabilities:
     """Rows are put in place of others by one statement, so those need not be deleted first."""
     moves_rows: bool = False
     """One statement can insert the rows that it deletes from another table, so they are looked up only once."""
-    locks_whole_tables: bool = False
     keeps_files: bool = False
     """Published rows are files under a view, not a table."""
     has_tags: bool = False
@@ -52,7 +51,7 @@ class Capabilities:
 
     @property
     def has_sound_masks(self) -> bool:
-        """Whether a reader may be given a masked column."""
+        """Return whether a reader may be given a masked column."""
         return self.has_tags and not self.masks_results_only
 
 
@@ -87,7 +86,6 @@ CAPABILITIES = {
     "snowflake": Capabilities(
         pays_per_statement=True,
         ddl_commits=True,
-        locks_whole_tables=True,
         has_tags=True,
         enforces_keys=False,
         has_inline_comments=True,

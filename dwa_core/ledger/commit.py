@@ -1,4 +1,4 @@
-"""The one place that knows in which order a change, its fence and its repair reach each kind of engine."""
+"""Commits a change. Only this module knows in which order a change, its fence and its repair reach each engine."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -26,11 +26,11 @@ _MANY_BYTES = 4 * 2**20
 
 @dataclass(frozen=True)
 class Claim:
-    """What a writer read before anything else. It can commit only if no one has advanced these epochs since."""
+    """A claim is what a writer read first. It can commit only if no one has advanced these epochs since."""
 
     subject: Ref
     epochs: dict[Ref, Epoch]
-    """The subject's, and those of all else that it writes."""
+    """The subject's epoch, and those of all else that it writes."""
     definition: int | None
     """The stamp of the subject's definition."""
     has_failed: bool
@@ -38,13 +38,13 @@ class Claim:
     """The stamp of the work that it failed on."""
     last_file_id: int
     has_due_delivery: bool
-    """Of a source: the time has come for a delivery that was dated ahead."""
+    """The time has come for a delivery of this source that was dated ahead."""
     erasures: int = 0
-    """How many are recorded."""
+    """How many erasures are recorded."""
     watched: dict[Ref, Epoch] = field(default_factory=dict)
     """Epochs that were read with these, but that the writer does not advance."""
     awaits_files: bool = False
-    """Of a source: an imported decision waits for its file."""
+    """An imported decision waits for a file of this source."""
     writer: str = field(default_factory=lambda: token_hex(8))
 
     @property
@@ -62,7 +62,7 @@ class Restamp(NamedTuple):
 
 @dataclass(frozen=True)
 class Commit:
-    """A change that is made whole or not at all, and only by the first writer to pass the fence.
+    """A commit is a change that is made whole or not at all, and only by the first writer to pass the fence.
 
     An engine without transactions cannot promise that. There, the subject is marked as needing a repair from
     `repair_from` on for as long as the change is under way, and stays so if it does not end well.
@@ -79,13 +79,16 @@ class Commit:
     """A rival that makes the same change meanwhile does no harm, so there is no need to learn of one."""
 
     def run(self, statements: Statements) -> None:
-        """Raise FencedError if another writer came first. The statements are taken one at a time where possible."""
+        """Make the change, or raise FencedError if another writer came first.
+
+        The statements are taken one at a time where possible.
+        """
         can, own = self.dialect.can, map(as_statement, statements)
         write = self._stepwise if not can.has_transactions else self._after_ddl if can.ddl_commits else self._at_once
         write(own)
 
     def _at_once(self, statements: Iterable[Statement]) -> None:
-        """The fence comes first. A rival then fails or waits there, before it touches a row or a file."""
+        """Commit in one transaction, with the fence first, so that a rival stops before it touches a row or a file."""
         session, comments = self.session, list[str]()
         with session.changing_folders(self.folders) if self.folders else nullcontext([]) as changing:
             try:
@@ -104,12 +107,12 @@ class Commit:
             raise
 
     def _publish(self) -> None:
-        """An empty table that gets very many rows has its indexes made afterwards, where that costs less."""
+        """Send the files' rows. An empty table that gets very many has its indexes made afterwards."""
         d, session = self.dialect.d, self.session
         large = {
-            self.dialect.table("published", each.published.levels[steps].stored)
-            for each in self.publications
-            for steps, rows in each.rows.items()
+            self.dialect.table("published", publication.published.levels[steps].stored)
+            for publication in self.publications
+            for steps, rows in publication.rows.items()
             if rows.stat().st_size > _MANY_BYTES
         }
         session.run(filter(None, map(d.set_indexes_aside, sorted(large))))
@@ -118,30 +121,36 @@ class Commit:
 
     def _without_comments(self, statements: Iterable[Statement], later: list[str]) -> Iterator[str]:
         """Put off the comments that would take all memory. Nothing relies on them, so they may follow the commit."""
-        for each in statements:
-            if each.kind == "comment":
-                later.append(each.sql)
+        for statement in statements:
+            if statement.kind == "comment":
+                later.append(statement.sql)
             else:
-                yield each.sql
+                yield statement.sql
 
     def _after_ddl(self, statements: Iterable[Statement]) -> None:
-        """DDL would commit the transaction, so it comes before it. The fence locks a whole table, so it comes last."""
+        """Commit on an engine where DDL ends a transaction, by running the DDL before it.
+
+        The fence locks a whole table there, so it comes last.
+        """
         own = list(statements)
-        end = max((number for number, each in enumerate(own, 1) if each.kind != "rows"), default=0)
+        end = max((number for number, statement in enumerate(own, 1) if statement.kind != "rows"), default=0)
         try:
             self._one_by_one(own[:end])
-            body = ["BEGIN", *self.session.publish(self.publications), *(each.sql for each in own[end:])]
+            body = ["BEGIN", *self.session.publish(self.publications), *(statement.sql for statement in own[end:])]
             if self.claim:
                 self._pass(body, restamp=self.restamp)
-            for each in self.publications:
-                each.verify()
+            for publication in self.publications:
+                publication.verify()
             self.session.run(["COMMIT"] if self.claim else [*body, "COMMIT"])
         except BaseException:
             self.session.roll_back()
             raise
 
     def _stepwise(self, statements: Iterable[Statement]) -> None:
-        """The fence stands before, so that a writer that is behind writes nothing; and after, to learn of a rival."""
+        """Commit on an engine without transactions, with the fence both before and after.
+
+        The first keeps a writer that is behind from writing anything, and the second tells of a rival.
+        """
         is_marked = self.repair_from is not None
         self._pass([], {"repair_from": self.repair_from} if is_marked else {})
         self.session.run(self.session.publish(self.publications) if self.publications else [])
@@ -164,20 +173,22 @@ class Commit:
         if not (claim := self.claim):
             self.session.run(before)
             return
-        epochs = [(each.kind, each.name, each.epoch) for each in claim.epochs.values()]
+        epochs = [(epoch.kind, epoch.name, epoch.epoch) for epoch in claim.epochs.values()]
         fence = self.dialect.macros("ledger").fence(epochs, claim.writer, claim.subject, marks or {}, restamp)
         if self.session.changed_rows([*before, fence]) != len(epochs):
             raise FencedError
 
     def _one_by_one(self, statements: Iterable[Statement]) -> None:
         """Run statements that each take effect by themselves. Some of the DDL may be left from an earlier try."""
-        for may_repeat, run in groupby(statements, lambda each: each.kind in ("structure", "comment", "mask")):
+        for may_repeat, run in groupby(
+            statements, lambda statement: statement.kind in ("structure", "comment", "mask")
+        ):
             if not may_repeat:
-                self.session.run(each.sql for each in run)
+                self.session.run(step.sql for step in run)
                 continue
             own = list(run)
             with suppress(WarehouseError):
-                self.session.run(each.sql for each in own)
+                self.session.run(step.sql for step in own)
                 continue
             for statement in own:
                 self._repeat(statement)

@@ -47,7 +47,7 @@ class OtherProjectError(TransientError):
 
 
 class LedgerSql:
-    """Makes the ledger's statements. Conditions are columns, each with its value or a list of values."""
+    """This makes the ledger's statements. Conditions are columns, each with its value or a list of values."""
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -65,9 +65,9 @@ class LedgerSql:
         ]
 
     def replace(self, records: Sequence[Record], gone: Iterable[Record] = ()) -> list[str]:
-        """Writes records over those of the same key, and deletes the others in `gone`."""
+        """Return the statements that write records over those of the same key, and delete the others in `gone`."""
         written = set(map(_key, records))
-        removed = [each for each in gone if _key(each) not in written]
+        removed = [record for record in gone if _key(record) not in written]
         if self.dialect.can.has_transactions or not records:
             return self._delete_keys([*records, *removed]) + self.insert(records)
         return self._delete_keys(removed) + self._merge(records, records[0].KEY)
@@ -95,7 +95,7 @@ class LedgerSql:
 
     def insert(self, records: Sequence[Record]) -> list[str]:
         return [
-            self.macros.insert(records[0].TABLE, list(vars(records[0])), [vars(each).values() for each in part])
+            self.macros.insert(records[0].TABLE, list(vars(records[0])), [vars(record).values() for record in part])
             for part in in_parts(records, _ROWS_PER_INSERT)
         ]
 
@@ -134,6 +134,8 @@ class LedgerSql:
 
 
 class Ledger(LedgerSql):
+    """This reads the ledger, and commits changes to it, through one session."""
+
     def __init__(self, session: Session, dialect: Dialect) -> None:
         super().__init__(dialect)
         self.session = session
@@ -214,8 +216,8 @@ class Ledger(LedgerSql):
 
     def related_files(self, source: str, files: Sequence[File]) -> list[File]:
         """Read all versions of these paths, and of each path in a delivery that they can change, oldest first."""
-        paths, times = [each.path for each in files], {each.delivery_time for each in files}
-        since = min(each.modified_at for each in files)
+        paths, times = [file.path for file in files], {file.delivery_time for file in files}
+        since = min(file.modified_at for file in files)
         sql = self.macros.related_files(source, paths, times, since, files[0].contract)
         return [File(**row) for row in self.session.query(sql)]
 

@@ -1,4 +1,4 @@
-"""Queue messages. Each is a hint to look at something; the ledger says what is owed."""
+"""Defines the queue messages. Each is only a hint to look at something, as the ledger says what is owed."""
 
 from datetime import datetime
 from typing import Annotated, ClassVar, Literal
@@ -14,7 +14,7 @@ def follow_up(name: str) -> str:
 
 
 class Cause(BaseModel):
-    """What set a chain of work off. Each message passes it on to those that follow."""
+    """A cause is what set a chain of work off. Each message passes it on to those that follow."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
     traceparent: str = Field(pattern=r"^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$")
@@ -84,7 +84,7 @@ class FollowUp(_Hint):
 
 
 class Rebuild(_Hint):
-    """The one message that is an order. It holds only for the project that it was given for."""
+    """This is the one message that is an order. It holds only for the project that it was given for."""
 
     QUEUE = "loads"
     kind: Literal["rebuild"] = "rebuild"
@@ -117,5 +117,5 @@ _MESSAGES: TypeAdapter[Message] = TypeAdapter(
 
 
 def parse(body: str | bytes) -> Message:
-    """Raises ValueError for what is no message, or is one of a later version."""
+    """Parse a message. It raises ValueError for anything else, and for a message of a later version."""
     return _MESSAGES.validate_json(body)

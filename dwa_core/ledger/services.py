@@ -1,4 +1,4 @@
-"""What the handlers are given, and what they report."""
+"""Defines what the handlers are given, and the events that they report."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -65,7 +65,7 @@ class Dropped:
 
 @dataclass(frozen=True)
 class Failed:
-    """Work that is given up for now. It is still owed."""
+    """Some work is given up for now. It is still owed."""
 
     subject: str
     reason: str
@@ -73,7 +73,7 @@ class Failed:
 
 @dataclass(frozen=True)
 class Undelivered:
-    """An alert that could not be sent. It is tried again."""
+    """An alert could not be sent. It is tried again."""
 
     reason: str
 
@@ -82,7 +82,7 @@ Event = TaskRun | CheckResult | Undelivered | Deployed | TakenIn | Loaded | Drop
 
 
 class Observer:
-    """Follows the work. This one does nothing."""
+    """An observer follows the work. This base class does nothing."""
 
     def working(self, activity: str) -> AbstractContextManager[Meter]:
         """Give the meter of a piece of work, for as long as that goes on. Any thread may call this."""
@@ -93,7 +93,7 @@ class Observer:
 
 
 class _MaskedObserver(Observer):
-    """Passes on only what may be shown, as an observer prints or logs it."""
+    """This passes on only what may be shown, as an observer prints or logs it."""
 
     def __init__(self, observer: Observer, project: Project) -> None:
         self.unmasked, self._project = observer, project
@@ -107,6 +107,8 @@ class _MaskedObserver(Observer):
 
 @dataclass(frozen=True)
 class Services:
+    """These are all that a handler needs: the project, its storage, queues, locks and warehouse."""
+
     project: Project
     files: Files
     queues: Queues
@@ -131,7 +133,7 @@ class Services:
 
     @property
     def scratch(self) -> Path:
-        """A local folder for files that are being read."""
+        """Return a local folder for files that are being read."""
         return self.warehouse.folder / "scratch"
 
     @cached_property
@@ -144,7 +146,7 @@ class Services:
 
     @contextmanager
     def ledger(self, *, remembers: bool = False, is_private: bool = False) -> Iterator[Ledger]:
-        """On a session of its own. One that `remembers` is for a report's plain queries: see `remembering_session`."""
+        """Open the ledger on a session of its own. One that `remembers` caches a report's plain queries."""
         with (
             remembering_session(self.warehouse)
             if remembers

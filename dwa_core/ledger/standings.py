@@ -1,4 +1,4 @@
-"""Where each source flow and follow-up stands. That follows from the ledger's stamps alone, so no message matters."""
+"""Works out where each source and follow-up stands, from the ledger's stamps alone, so no message matters."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ _MOVING, _STOPPED = ("ready", "running", "waiting"), ("blocked", "paused", "fail
 
 
 class Stamps(NamedTuple):
-    """What the ledger says of one source, object, group or follow-up."""
+    """This is what the ledger says of one source, object, group or follow-up."""
 
     stamp: int = 0
     requests: int = 0
@@ -42,19 +42,19 @@ class Stamps(NamedTuple):
 
 @dataclass
 class Flow:
-    """A source, with its groups."""
+    """A flow is a source with its groups."""
 
     own: Stamps
     groups: dict[str, Stamps] = field(default_factory=dict)
 
     @property
     def deliveries(self) -> dict[str, int]:
-        """How many each group is owed, whether it can load or not. A repair counts as one."""
-        return {name: max(each.owed, each.needs_repair) for name, each in self.groups.items()}
+        """Return how many deliveries each group is owed, whether it can load or not. A repair counts as one."""
+        return {name: max(group.owed, group.needs_repair) for name, group in self.groups.items()}
 
     @property
     def owed(self) -> list[str]:
-        """The groups that can load, and have something to."""
+        """List the groups that can load, and have something to load."""
         return [name for name, count in self.deliveries.items() if count and not self.groups[name].is_stopped]
 
     @property
@@ -65,12 +65,12 @@ class Flow:
 
     @property
     def arrived(self) -> str:
-        """The stamp of what there is to load."""
-        return _digest([self.own.stamp, self.own.requests + sum(each.requests for each in self.groups.values())])
+        """Return the stamp of what there is to load."""
+        return _digest([self.own.stamp, self.own.requests + sum(group.requests for group in self.groups.values())])
 
     def loaded(self, *, with_published: bool) -> str:
         """Return the stamp of what its groups have loaded and, if asked or if it has none, of its Published rows."""
-        stamps = sorted((each.definition or 0, each.stamp) for each in self.groups.values() if each.stamp)
+        stamps = sorted((group.definition or 0, group.stamp) for group in self.groups.values() if group.stamp)
         return _digest([*stamps, self.own.stamp if with_published or not self.groups else 0])
 
 
@@ -91,14 +91,14 @@ class Standings:
         running: Collection[str] = (),
         part: Collection[str] | None = None,
     ) -> None:
-        """`running` are the follow-ups that are known to be under way.
+        """Work out each standing. `running` are the follow-ups that are known to be under way.
 
         With `part`, it tells only of those sources and follow-ups. All that they wait for must be among them.
         """
         self._project, self._graph, self._stamps, self._moment = project, project.graph, stamps, now()
         names = self._graph.upstream if part is None else part
         self.progress = {name: Progress(name, "") for name in self._graph.nodes if name in names}
-        self.progress |= {each.name: each for each in progress}
+        self.progress |= {followup.name: followup for followup in progress}
         self.flows = {name: Flow(self.stamps_of(name)) for name in project.sources if name in names}
         for group in _loading(project, names):
             self.flows[group.source.name].groups[group.name] = stamps.get(group.ref, Stamps())
@@ -151,7 +151,7 @@ class Standings:
 
     @property
     def mart_types(self) -> list[tuple[str, str | None]]:
-        return [(ref.name, each.types) for ref, each in self._stamps.items() if ref.kind == "mart"]
+        return [(ref.name, stamps.types) for ref, stamps in self._stamps.items() if ref.kind == "mart"]
 
     def stamps_of(self, subject: str | Ref) -> Stamps:
         """Return the stamps of anything. A plain name is that of a source or a follow-up."""
@@ -192,7 +192,7 @@ class Standings:
         }
 
     def is_asked(self, name: str) -> bool:
-        """Whether a follow-up is owed a run whatever its inputs say: on request, or because it has changed."""
+        """Return whether a follow-up is owed a run whatever its inputs say: on request, or because it has changed."""
         node, own, stamps = self._graph.nodes[name], self.progress[name], self.stamps_of(name)
         if own.requests != stamps.requests or (stamps.needs_repair and own.outcome != "failed"):
             return True
@@ -201,7 +201,7 @@ class Standings:
         if own.inputs is None:
             # A new mart is built at once, unless it may read what a task has yet to make.
             return node.kind == "mart" and all(
-                self._project.ref_of(each).kind in ("source", "mart") for each in node.dependencies
+                self._project.ref_of(dependency).kind in ("source", "mart") for dependency in node.dependencies
             )
         # A task acts on the world, so a change alone repeats only one that had failed.
         return node.ref.kind != "task" or own.outcome == "failed"
@@ -210,7 +210,7 @@ class Standings:
         """Return when time alone next gives work."""
         idle = (self.progress[name] for name in self._graph.nodes if self.of[name].state in ("current", "failed"))
         times = [
-            each for each in (*(own.due_at for own in idle), *self._arrivals().values()) if each and each > self._moment
+            time for time in (*(own.due_at for own in idle), *self._arrivals().values()) if time and time > self._moment
         ]
         is_owed = bool(self.ready() or self.due_arrivals()) or any(map(self.loadable, self.flows))
         return self._moment if is_owed else min(times, default=None)
@@ -223,9 +223,9 @@ class Standings:
                 table and snapshot_differs(table, flow.own.definition, flow.own.requests)
             )
             times = [
-                each
-                for each in (flow.own.due_at, table and table.due_at, is_owed and self._moment)
-                if isinstance(each, datetime)
+                time
+                for time in (flow.own.due_at, table and table.due_at, is_owed and self._moment)
+                if isinstance(time, datetime)
             ]
             if times and not flow.own.is_stopped:
                 found[name] = min(times)
@@ -266,7 +266,7 @@ class Standings:
 
 
 def snapshot_differs(progress: Progress, definition: int | None, requests: int) -> bool:
-    """Whether a table's source has changed, or has been asked for, since its last snapshot."""
+    """Return whether a table's source has changed, or has been asked for, since its last snapshot."""
     return (progress.definition, progress.requests) != (definition, requests)
 
 
@@ -293,5 +293,5 @@ def _part_around(graph: Graph, names: Iterable[str]) -> set[str]:
 
 
 def _digest(stamps: list[object]) -> str:
-    """Nothing has the empty stamp, which a follow-up that has never run counts as having seen."""
+    """Return a digest of stamps. With none it is empty, which a follow-up that has never run counts as seen."""
     return sha256(repr(stamps).encode()).hexdigest()[:16] if any(stamps) else ""

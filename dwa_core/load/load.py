@@ -42,7 +42,9 @@ def load_group(services: Services, group: Group) -> None:
         stamps = Stamps(
             claim.definition, claim.own.requests, Sights(group, accepted), claim.erasures, Horizons.of(claim, group)
         )
-        inputs = sorted(repr((each.slot, each.accepted, stamps.sights.stamp(each.delivery_time))) for each in owed)
+        inputs = sorted(
+            repr((pending.slot, pending.accepted, stamps.sights.stamp(pending.delivery_time))) for pending in owed
+        )
         attempted = sha256(repr((inputs, stamps[:2])).encode()).hexdigest()[:16]
         if claim.attempted == attempted or awaits_tasks(ledger, services.project, group.source.name):
             return
@@ -57,10 +59,13 @@ def load_group(services: Services, group: Group) -> None:
 
 
 def _takes_up_erasures(services: Services, ledger: Ledger, group: Group) -> bool:
-    """Return whether that was owed. It comes after the deliveries are read, so that none of those is left unerased."""
+    """Apply the erasures that the group's sources are owed, and return whether there were any.
+
+    It comes after the deliveries are read, so that none of those is left unerased.
+    """
     from dwa_core.erasure.sweep import take_up_erasures
 
-    return take_up_erasures(services, ledger, [group.source.name, *(each.spec.source for each in group.lookups)])
+    return take_up_erasures(services, ledger, [group.source.name, *(lookup.spec.source for lookup in group.lookups)])
 
 
 class _Load:
@@ -78,9 +83,9 @@ class _Load:
         results: list[Loaded] = []
 
         def statements() -> Iterator[str]:
-            """The ledger comes after the rows, so that a crash leaves the load owed."""
+            """Yield the rows' statements and then the ledger's, so that a crash leaves the load owed."""
             yield from own.staged.sql.write(own.effects, own.audit)
-            yield from (each for own_statements in logging.values() for each in own_statements)
+            yield from (statement for own_statements in logging.values() for statement in own_statements)
             yield from own.record()
             yield from ledger.forget_failure(claim)
             results.append(own.result())
@@ -104,14 +109,16 @@ class _Load:
 
     def _refuse_losses(self, owed: list[Owed], own: Pass, stamps: Stamps) -> None:
         """Pause the group if filling in an addition would take a loaded row away."""
-        holds = [each for choice in own.replay.deliveries.values() for each in choice.holds.values()]
+        holds = [hold for choice in own.replay.deliveries.values() for hold in choice.holds.values()]
         if not holds and not own.stager.rejected:
             return
         # Where the lookups see other rows too, the addition may well be blameless.
         same = (
-            each for each in owed if each.applied and each.applied.lookups == stamps.sights.stamp(each.delivery_time)
+            pending
+            for pending in owed
+            if pending.applied and pending.applied.lookups == stamps.sights.stamp(pending.delivery_time)
         )
-        refills = {number for each in same for number in each.refilled(self._claim.definition)}
+        refills = {number for pending in same for number in pending.refilled(self._claim.definition)}
         for held in holds:
             if held.content_id in refills and held.kind != "deletions":
                 raise self._ledger.pause(self._claim, f"{held.path} would be held, as {held.reason}")

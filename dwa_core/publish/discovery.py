@@ -23,7 +23,7 @@ _UNMATCHED_TO_EXPLAIN = 20
 
 
 class Sighting(NamedTuple):
-    """A file as its source sees it. One in a folder with a marker counts from that, and anew with each one."""
+    """A sighting is a file as its source sees it. One under a marker counts from that, and anew with each one."""
 
     file: StoredFile
     marker: StoredFile | None = None
@@ -38,7 +38,7 @@ class Sighting(NamedTuple):
 
     @property
     def etag(self) -> str:
-        """Differs whenever what the file adds to its delivery may."""
+        """Return a text that differs whenever what the file adds to its delivery may."""
         if not self.marker:
             return self.file.etag
         waiting = [str(len(self.waiting))] if self.waiting else []
@@ -51,14 +51,14 @@ class Sighting(NamedTuple):
 
 @dataclass(frozen=True)
 class Stray:
-    """A file that is in no delivery."""
+    """A stray is a file that is in no delivery."""
 
     path: str
     reason: str | None
 
 
 class Listing:
-    """Stored files, sorted so that each source looks only at those under its prefixes."""
+    """A listing is the stored files, sorted so that each source looks only at those under its prefixes."""
 
     def __init__(self, files: Iterable[StoredFile]) -> None:
         self._files = {file.path: file for file in files}
@@ -79,7 +79,7 @@ class Listing:
 
     @classmethod
     def under(cls, files: Files, sources: Iterable[Source]) -> "Listing":
-        """Lists each of the sources' prefixes, but none that lies within another."""
+        """List each of the sources' prefixes, but none that lies within another."""
         widest: list[str] = []
         for prefix in sorted({prefix for source in sources for prefix in source.prefixes}):
             if not widest or not prefix.startswith(widest[-1]):
@@ -87,7 +87,7 @@ class Listing:
         return cls(file for prefix in widest for file in files.list(prefix))
 
     def of_source(self, source: Source) -> Iterator[Sighting]:
-        return (each for path in self._matching(source) if (each := self._sighting(source, path)))
+        return (sighting for path in self._matching(source) if (sighting := self._sighting(source, path)))
 
     def new_files(self, sources: Sequence[Source], ledger: Ledger | None) -> dict[str, list[Sighting]]:
         """Return each source's files that the ledger did not last see with these bytes and these settings."""
@@ -102,7 +102,9 @@ class Listing:
             # Nearly all are settled, and those are told by the file alone.
             paths = [path for path in self._matching(source) if last.get((name, path)) != (files[path].etag, contract)]
             sightings = filter(None, (self._sighting(source, path) for path in paths))
-            found[name] = [each for each in sightings if last.get((name, each.path)) != (each.etag, contract)]
+            found[name] = [
+                sighting for sighting in sightings if last.get((name, sighting.path)) != (sighting.etag, contract)
+            ]
         return {name: files for name, files in found.items() if files}
 
     def strays(self, sources: Sequence[Source]) -> list[Stray]:
@@ -114,9 +116,13 @@ class Listing:
             if self._is_waiting(source, path)
         ]
         matched |= {
-            path for each in sources if each.complete_when for path in self._candidates(each) if each.is_marker(path)
+            path
+            for source in sources
+            if source.complete_when
+            for path in self._candidates(source)
+            if source.is_marker(path)
         }
-        tables = tuple(f"{each.path}/" for each in sources if each.is_delta)
+        tables = tuple(f"{source.path}/" for source in sources if source.is_delta)
         unmatched = [
             path for path in self._paths if path not in matched and is_data(path) and not path.startswith(tables)
         ]
@@ -126,7 +132,7 @@ class Listing:
 
     def _matching(self, source: Source) -> list[str]:
         if source.name not in self._matches:
-            found = {path for each in source.patterns for path in each.among(self._starting_with(each.prefix))}
+            found = {path for pattern in source.patterns for path in pattern.among(self._starting_with(pattern.prefix))}
             self._matches[source.name] = sorted(found)
         return self._matches[source.name]
 
@@ -142,12 +148,12 @@ class Listing:
         )
 
     def _commit(self, source: Source, path: str) -> Sighting:
-        """Each version is later than the one before it, even where a copy has given their files one time."""
+        """Return a Delta commit, dated after the one before it even where a copy has given their files one time."""
         if path not in self._commits:
             time = datetime.min
-            for each in self._matching(source):
-                self._commits[each] = Sighting(self._files[each], not_before=time)
-                time = self._commits[each].modified_at + timedelta(milliseconds=1)
+            for commit in self._matching(source):
+                self._commits[commit] = Sighting(self._files[commit], not_before=time)
+                time = self._commits[commit].modified_at + timedelta(milliseconds=1)
         return self._commits[path]
 
     def _marker(self, source: Source, path: str) -> StoredFile | None:
@@ -166,7 +172,7 @@ class Listing:
         """Return the files that wait for a marker, by the delivery that they belong to."""
         if source.name not in self._waits:
             found: dict[object, list[str]] = {}
-            for path in (each for each in self._matching(source) if self._is_waiting(source, each)):
+            for path in (candidate for candidate in self._matching(source) if self._is_waiting(source, candidate)):
                 found.setdefault(self._delivery(source, path), []).append(path)
             self._waits[source.name] = {delivery: tuple(paths) for delivery, paths in found.items()}
         return self._waits[source.name]
@@ -191,5 +197,5 @@ def _no_match(path: str, patterns: tuple[tuple[str, str], ...]) -> str:
     """Name the nearest pattern and its source. Comparing with all of them is slow, and an open page asks again."""
     if not patterns:
         return "there is no source yet; `dwa infer` drafts one"
-    pattern, name = max(patterns, key=lambda each: SequenceMatcher(None, each[0].lower(), path.lower()).ratio())
+    pattern, name = max(patterns, key=lambda named: SequenceMatcher(None, named[0].lower(), path.lower()).ratio())
     return f'no path matches it; the nearest is "{pattern}" of the source {name}'

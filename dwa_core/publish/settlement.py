@@ -15,10 +15,12 @@ from dwa_core.warehouse.interfaces import FolderChanges, Publication
 
 @dataclass(frozen=True)
 class Settlement:
+    """A settlement is a change to a source's files, with the deliveries that follow from it."""
+
     source: Source
     before: dict[int, File]
     files: list[File]
-    """Those that are new or have changed."""
+    """The files that are new or have changed."""
     deliveries: list[Delivery]
     slots: set[Slot]
     """The times whose deliveries are replaced by those."""
@@ -28,22 +30,22 @@ class Settlement:
         cls, source: Source, before: Iterable[File], after: Sequence[File], also: Collection[Slot] = ()
     ) -> "Settlement":
         """Settle the deliveries of the files that differ, and `also` those. The others' files are not all at hand."""
-        old, (files, deliveries) = {each.file_id: each for each in before}, settle(source, after, now())
-        altered = {each.file_id for each in after if each != old.get(each.file_id)}
-        slots = {*also, *(each.slot for each in (*files, *old.values()) if each.file_id in altered)}
-        changed = [each for each in files if each.slot in slots and each != old.get(each.file_id)]
+        old, (files, deliveries) = {file.file_id: file for file in before}, settle(source, after, now())
+        altered = {file.file_id for file in after if file != old.get(file.file_id)}
+        slots = {*also, *(file.slot for file in (*files, *old.values()) if file.file_id in altered)}
+        changed = [file for file in files if file.slot in slots and file != old.get(file.file_id)]
         slots -= _sealed_slots(files)
-        return cls(source, old, changed, [each for each in deliveries if each.slot in slots], slots)
+        return cls(source, old, changed, [delivery for delivery in deliveries if delivery.slot in slots], slots)
 
     @classmethod
     def of_all(
         cls, source: Source, before: Iterable[File], after: Iterable[File], known: Iterable[Delivery]
     ) -> "Settlement":
         """Settle all of a source's deliveries, of which the ledger has `known`."""
-        old, (files, deliveries) = {each.file_id: each for each in before}, settle(source, after, now())
-        slots = {each.slot for each in set(known) ^ set(deliveries)} - _sealed_slots(files)
-        changed = [each for each in files if each != old.get(each.file_id)]
-        return cls(source, old, changed, [each for each in deliveries if each.slot in slots], slots)
+        old, (files, deliveries) = {file.file_id: file for file in before}, settle(source, after, now())
+        slots = {delivery.slot for delivery in set(known) ^ set(deliveries)} - _sealed_slots(files)
+        changed = [file for file in files if file != old.get(file.file_id)]
+        return cls(source, old, changed, [delivery for delivery in deliveries if delivery.slot in slots], slots)
 
     @property
     def _is_news(self) -> bool:
@@ -84,7 +86,7 @@ class Settlement:
 
 
 def _sealed_slots(files: Iterable[File]) -> set[Slot]:
-    return {each.slot for each in files if each.sealed_at and each.status != "repeat"}
+    return {file.slot for file in files if file.sealed_at and file.status != "repeat"}
 
 
 def _effect(file: File | None) -> tuple[object, ...]:
@@ -101,8 +103,8 @@ def claim_source(services: Services, ledger: Ledger, source: Source) -> Claim:
     before = ledger.read(File, source=source.name)
     # Two writers may have used the same numbers, so the rows under those are not to be trusted.
     after = [
-        replace(each, contract=None) if start and each.content_id >= start and not each.sealed_at else each
-        for each in before
+        replace(file, contract=None) if start and file.content_id >= start and not file.sealed_at else file
+        for file in before
     ]
     Settlement.of_all(source, before, after, ledger.read(Delivery, source=source.name)).commit(ledger, claim)
     return ledger.claim(source.ref, services.fingerprint)

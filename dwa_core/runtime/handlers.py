@@ -1,4 +1,4 @@
-"""The event flow: arrival, one load per mapping group, completion, follow-ups.
+"""Handles each message: an arrival, a load of one mapping group, a completion, or a follow-up.
 
 Each handler does all that is owed, and ends by hinting what follows. Any of them may run twice, late
 or never: `resume` finds whatever a lost message left undone.
@@ -27,7 +27,7 @@ from dwa_core.runtime.retries import RETRY_AFTER, record_failure
 
 
 def handle(services: Services, message: Message, paths: Sequence[str] = ()) -> None:
-    """A message for a name that is gone is dropped. `paths` limit an arrival to those files."""
+    """Do a message's work, or drop it if its name is gone. `paths` limit an arrival to those files."""
     # The ledger says why work is paused, and it stays owed.
     with suppress(PausedError):
         match message:
@@ -55,7 +55,7 @@ def handle(services: Services, message: Message, paths: Sequence[str] = ()) -> N
 
 
 def give_up(services: Services, message: Message, reason: str) -> None:
-    """Records that a message's work cannot be done for now. Some follow-ups go on without it."""
+    """Record that a message's work cannot be done for now. Some follow-ups go on without it."""
     project = services.project
     match message:
         case FollowUp() if message.name in project.graph.nodes:
@@ -71,7 +71,7 @@ def give_up(services: Services, message: Message, reason: str) -> None:
 
 
 def _confirm_types(services: Services, name: str) -> None:
-    """The engine can be asked about a mart that reads what a task makes only once that task has run."""
+    """Ask the engine for the types of a mart that reads what a task makes, once that task has run."""
     graph = services.project.graph
     if graph.nodes[name].kind == "mart" and graph.follows_a_task(name):
         with services.ledger() as ledger:
@@ -113,7 +113,7 @@ def _load(services: Services, message: Load) -> None:
 
 
 def _drop_old_data(services: Services, name: str) -> None:
-    """This comes before the follow-ups, so that they see what is left."""
+    """Drop what `retain` lets go. This comes before the follow-ups, so that they see what is left."""
     if name in services.project.retaining:
         from dwa_core.retention.ageing import drop_old_data
 
@@ -121,7 +121,7 @@ def _drop_old_data(services: Services, name: str) -> None:
 
 
 def _complete(services: Services, names: Sequence[str]) -> None:
-    """Hint what these sources and follow-ups have made ready. Only their part of the graph is read."""
+    """Hint what waited for a name, in a fixed number of queries whatever the size of the graph."""
     graph = services.project.graph
     awaited = {name for upstream in graph.upstream.values() for name in upstream}
     if not (names := [name for name in names if name not in graph.nodes or name in awaited]):
@@ -149,7 +149,7 @@ def _hint_after(services: Services, standings: Standings, name: str) -> None:
 
 
 def hint_erasures(services: Services) -> None:
-    """Any source's completion takes up all erasures."""
+    """Send one source's completion, as any of those takes up all erasures."""
     for name in list(services.project.sources)[:1]:
         services.send(Completion(name=name))
 
@@ -161,14 +161,14 @@ def resume(services: Services, *, retries_all: bool) -> None:
         standings, (rows,) = Standings.read_with(ledger, project, [ledger.query_of(Failure)])
         is_unpaused = retries_all and standings.has_pauses and _retry_additions(ledger)
         failures = [Failure(**row) for row in rows]
-        due = {each.ref for each in failures if retries_all or (each.retry_at and each.retry_at <= now())}
+        due = {failure.ref for failure in failures if retries_all or (failure.retry_at and failure.retry_at <= now())}
         # A failure that is being retried stands until its work succeeds, so that no one is told of a recovery.
         known = {*(Ref("source", name) for name in project.sources), *(Ref("group", name) for name in project.groups)}
         retried = [] if retries_all else sorted(due & known)
         if due:
             later = (
-                ledger.update(Failure, {"retry_at": now() + RETRY_AFTER}, kind=each.kind, name=each.name)
-                for each in retried
+                ledger.update(Failure, {"retry_at": now() + RETRY_AFTER}, kind=ref.kind, name=ref.name)
+                for ref in retried
             )
             ledger.commit([*later, ledger.delete_named(Failure, due.difference(retried))])
         if project.settings.retain is not None:
@@ -182,8 +182,8 @@ def resume(services: Services, *, retries_all: bool) -> None:
 
             if has_work(services, ledger):
                 hint_erasures(services)
-    for each in retried:
-        services.send(Arrival(source=each.name) if each.kind == "source" else Load(group=each.name))
+    for ref in retried:
+        services.send(Arrival(source=ref.name) if ref.kind == "source" else Load(group=ref.name))
     for source in standings.due_arrivals():
         services.send(Arrival(source=source))
     for source in standings.flows:
@@ -202,7 +202,7 @@ def _retry_additions(ledger: Ledger) -> bool:
 
 
 def _hint_followups(services: Services, nodes: list[Node]) -> None:
-    for node in sorted(nodes, key=lambda each: each.rank):
+    for node in sorted(nodes, key=lambda node: node.rank):
         services.send(FollowUp(name=node.name))
 
 
@@ -223,8 +223,8 @@ def rerun(services: Services, name: str) -> None:
         _retry_additions(ledger)
         if kind:
             kind.repair(ledger)
-        forgotten = ledger.delete_named(Failure, [QUEUES, *named, *(each.ref for each in groups)])
-        ledger.commit([forgotten, ledger.macros.request([*named, *(each.ref for each in replayed)])])
+        forgotten = ledger.delete_named(Failure, [QUEUES, *named, *(group.ref for group in groups)])
+        ledger.commit([forgotten, ledger.macros.request([*named, *(group.ref for group in replayed)])])
     # Files first, as some may have to be read again before their rows are replayed.
     if name in project.sources:
         services.send(Arrival(source=name))

@@ -1,4 +1,4 @@
-"""Databricks SQL on Unity Catalog. It has no transactions here, so every step can be repeated."""
+"""Connects to Databricks SQL on Unity Catalog. No transactions are used, so every step can be repeated."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _CONFLICT = re.compile(r"DELTA_CONCURRENT|Concurrent\w+Exception|DELTA_METADATA_
 _CONFLICT_DELAYS = (0.2, 1, 3)
 # Seconds for one request, where the connector allows 900. A query is polled, so it may run for any time. A warehouse
 # that takes longer than this to start is waited for by DWA's own tries.
-_PATIENCE = {"_retry_stop_after_attempts_duration": 120, "_retry_delay_max": 10, "_socket_timeout": 120}
+_TIMEOUTS = {"_retry_stop_after_attempts_duration": 120, "_retry_delay_max": 10, "_socket_timeout": 120}
 
 
 class DatabricksWarehouse(ServerWarehouse):
@@ -50,7 +50,7 @@ class DatabricksWarehouse(ServerWarehouse):
                 user_agent_entry="dwa",
                 enable_telemetry=False,
                 _disable_pandas=True,
-                **_PATIENCE,
+                **_TIMEOUTS,
                 **sign_in,
             )
         session = DatabricksSession(connection, target.catalog)
@@ -59,7 +59,7 @@ class DatabricksWarehouse(ServerWarehouse):
         return session
 
     def _check(self, session: "DatabricksSession") -> None:
-        """Once per process. A loader that saw masked values would load them."""
+        """Refuse a loader that would see, and so load, masked values; and drop old work schemas. This runs once."""
         group = self._target.loader_group
         rows = session.query(
             f"SELECT IS_ACCOUNT_GROUP_MEMBER({_text(group)}) AS is_loader, s.schema_name FROM (SELECT 1 AS one) AS o "
@@ -77,7 +77,7 @@ class DatabricksWarehouse(ServerWarehouse):
 
 
 class _Entra:
-    """Signs in as the app's managed identity, or as whoever has run `az login`."""
+    """This signs in as the app's managed identity, or as whoever has run `az login`."""
 
     def auth_type(self) -> str:
         return "azure-identity"
@@ -136,8 +136,8 @@ class DatabricksSession(ServerSession):
 
     def publish(self, publications: Sequence[Publication]) -> list[str]:
         # An earlier try may have left rows under these numbers.
-        published, first = publications[0].published, min(each.content_id for each in publications)
-        left = [f"published.`{each.stored}` WHERE dwa_content_id >= {first}" for each in published.levels.values()]
+        published, first = publications[0].published, min(publication.content_id for publication in publications)
+        left = [f"published.`{level.stored}` WHERE dwa_content_id >= {first}" for level in published.levels.values()]
         left += [
             f"dwa.{table} WHERE source = {_text(published.source.name)} AND content_id >= {first}"
             for table in ("rejected_rows", "shared_rows")
@@ -175,7 +175,9 @@ def _classified() -> Iterator[None]:
         raise TransientError(f"Databricks did not answer ({type(error).__name__}).") from None
     except (sql.Error, ClientAuthenticationError) as error:
         # The connector wraps what the credential raises.
-        if not isinstance(error, sql.Error) or any(isinstance(each, ClientAuthenticationError) for each in error.args):
+        if not isinstance(error, sql.Error) or any(
+            isinstance(cause, ClientAuthenticationError) for cause in error.args
+        ):
             raise WarehouseError("No identity signs in to Databricks. Run `az login`, or set target.token.") from None
         if (code := error.context.get("http-code")) in (401, 403, 404):
             raise WarehouseError(

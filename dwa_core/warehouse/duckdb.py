@@ -1,4 +1,4 @@
-"""DuckDB, the embedded default.
+"""Connects to DuckDB, the embedded default.
 
 Published rows stay the Parquet that intake wrote, in a folder beside the database and under a view.
 Copying them into a table would be a third of the cost of a first load.
@@ -40,7 +40,7 @@ _DATA_ERRORS = (
 
 
 class DuckDBWarehouse:
-    """One process at a time can have the file open. So this waits for its turn, and lets go when no one uses it."""
+    """This waits for its turn at the file, which only one process can have open, and lets go when it is idle."""
 
     dialect = "duckdb"
     reads_storage = False
@@ -71,7 +71,7 @@ class DuckDBWarehouse:
         return self._used_as("keeper")
 
     def version(self) -> tuple[int, ...] | None:
-        """Every commit is in the write-ahead log or in the file. A second write may get the time of a recent one."""
+        """Return the file's state, or None if it has a write-ahead log or is so new that a write may not show."""
         if not self._path.with_name(f"{self._path.name}.wal").exists():
             with suppress(OSError):
                 status = self._path.stat()
@@ -121,7 +121,7 @@ class DuckDBWarehouse:
                     self._close()
 
     def _confine(self) -> None:
-        """These settings hold for all sessions, so loads and the SQL that users write cannot be told apart."""
+        """Keep SQL from other files. That holds for all sessions, as loads cannot be told from users' SQL."""
         # DuckDB checks the views' patterns as they are written, as well as the files that match.
         own = ", ".join(map(text, (self._published, glob.escape(self.published_location), self.folder / "scratch")))
         self._database.execute(
@@ -205,12 +205,18 @@ class DuckDBSession(BaseSession):
             save_relation(self._connection.sql(self.prefix.applied(without_ending(sql))), path)
 
     def publish(self, publications: Sequence[Publication]) -> list[str]:
-        """A file that a crash leaves behind is in no ledger row, so no one reads it, and its number is used again."""
-        for each in publications:
-            for steps, rows in each.rows.items():
+        """Move the files into Published.
+
+        One that a crash leaves behind is in no ledger row, so no one reads it, and its number is used again.
+        """
+        for publication in publications:
+            for steps, rows in publication.rows.items():
                 sync(rows)
-                shutil.move(rows, self._published / each.published.levels[steps].stored / f"{each.content_id}.parquet")
-        for folder in {level.stored for each in publications for level in each.published.levels.values()}:
+                shutil.move(
+                    rows,
+                    self._published / publication.published.levels[steps].stored / f"{publication.content_id}.parquet",
+                )
+        for folder in {level.stored for publication in publications for level in publication.published.levels.values()}:
             sync(self._published / folder)
         return [f"INSERT INTO dwa.{table} BY NAME {query}" for table, query in ledger_rows(publications).items()]
 
@@ -227,5 +233,5 @@ class DuckDBSession(BaseSession):
 
 
 def _summary(error: Exception) -> str:
-    """Without the excerpt of generated SQL, which the user never wrote."""
+    """Return an error without its excerpt of generated SQL, which the user never wrote."""
     return str(error).partition("\n\nLINE ")[0].strip()

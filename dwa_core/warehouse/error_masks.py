@@ -52,7 +52,7 @@ will window with within without would write wrong you zone
 def masked_message(message: str, project: Project, statements: Collection[str] = ()) -> str:
     """Return an engine's message with a mask for each word that is not known to be harmless."""
     usual = set(_USUAL.split())
-    words = {each.lower() for each in _WORD.findall(message)}
+    words = {word.lower() for word in _WORD.findall(message)}
     names = _names_in(project)
     for sql in statements:
         if any(word in sql.lower() for word in words - names):
@@ -70,8 +70,10 @@ def masked_message(message: str, project: Project, statements: Collection[str] =
 
 
 def _names_in(project: Project) -> set[str]:
-    tables = [each for layer in Catalog(project).layers.values() for each in layer.values()]
-    names = [name for each in tables for name in (each.layer, each.table, *(own.name for own in each.columns.values()))]
+    tables = [table for layer in Catalog(project).layers.values() for table in layer.values()]
+    names = [
+        name for table in tables for name in (table.layer, table.table, *(own.name for own in table.columns.values()))
+    ]
     return {name.lower() for name in names}
 
 
@@ -81,13 +83,13 @@ def _names_in_sql(sql: str, dialect: str) -> set[str]:
 
     with suppress(sqlglot.errors.SqlglotError):
         tokens = sqlglot.tokenize(sql, read=dialect)
-        texts = (each.text for each in tokens if not re.search("STRING|NUMBER", each.token_type.name))
+        texts = (token.text for token in tokens if not re.search("STRING|NUMBER", token.token_type.name))
         return {word.lower() for text in texts for word in _WORD.findall(text) if not word.isdigit()}
     return set()
 
 
 class MaskedWarehouse:
-    """Stands for the warehouse of a project that has sensitive fields. Errors on connecting can quote no value."""
+    """This masks the errors of a warehouse's sessions. Those on connecting can quote no value."""
 
     def __init__(self, warehouse: Warehouse, project: Project) -> None:
         self.unmasked, self._project = warehouse, project
@@ -102,7 +104,7 @@ class MaskedWarehouse:
 
 
 class _MaskedSession:
-    """Wraps whichever method is called, so that a new one is masked without asking for it."""
+    """This wraps whichever method is called, so that a new one is masked without asking for it."""
 
     def __init__(self, session: object, project: Project) -> None:
         self._session, self._project = session, project
@@ -115,7 +117,7 @@ class _MaskedSession:
         def call(*arguments: Any, **options: Any) -> Any:
             sent: list[str] = []
             with self._masking(sent):
-                result = method(*(_noting(each, sent) for each in arguments), **options)
+                result = method(*(_noting(argument, sent) for argument in arguments), **options)
             # The rows of a stream come later, and so may its error.
             is_stream = isinstance(result, tuple) and isinstance(result[-1], Iterator)
             return (*result[:-1], self._batches(result[-1], sent)) if is_stream else result
@@ -146,6 +148,6 @@ def _noting(argument: Any, sent: list[str]) -> Any:
 
     if isinstance(argument, Iterator):
         return map(noted, argument)
-    for each in argument if isinstance(argument, list | tuple) else [argument]:
-        noted(each)
+    for item in argument if isinstance(argument, list | tuple) else [argument]:
+        noted(item)
     return argument

@@ -1,4 +1,4 @@
-"""What the handlers need from a warehouse. Each call is meant to be one round trip, or close to it."""
+"""Defines what the handlers need from a warehouse. Each call is meant to be one round trip, or close to it."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -42,7 +42,7 @@ class FencedError(TransientError):
 
 @dataclass(frozen=True)
 class Publication:
-    """One file's typed rows, as Parquet on the local disk, on their way into Published."""
+    """A publication is one file's typed rows, as Parquet on the local disk, on their way into Published."""
 
     published: Published
     content_id: int
@@ -60,7 +60,7 @@ class Publication:
 
 @dataclass(frozen=True)
 class Folder:
-    """The files of one level of a source as they are to be, on an engine that keeps Published as files."""
+    """This is how the files of one level are to be, on an engine that keeps Published as files."""
 
     name: str
     records: str
@@ -85,7 +85,7 @@ class FolderChanges:
 
 
 class ResultColumn(NamedTuple):
-    """A column of a query's result, as the engine describes it."""
+    """This is a column of a query's result, as the engine describes it."""
 
     name: str
     type: str
@@ -95,7 +95,7 @@ class ResultColumn(NamedTuple):
 
 
 class Session(Protocol):
-    """One connection, with its own work tables. Not for sharing between threads."""
+    """A session is one connection, with its own work tables. It must not be shared between threads."""
 
     def query(self, sql: str, work: Sequence[str] = ()) -> list[Row]:
         """Run a query, after the statements that make its work tables: in one round trip where the engine allows."""
@@ -119,13 +119,13 @@ class Session(Protocol):
         """End the transaction, if there is one."""
 
     def limited(self, time: timedelta) -> AbstractContextManager[None]:
-        """Cancels what is still running after that time, with a WarehouseError."""
+        """Cancel what is still running after that time, with a WarehouseError."""
 
     def read_only(self) -> AbstractContextManager[None]:
-        """No query within it has a lasting effect."""
+        """Keep the queries within it from having any lasting effect."""
 
     def stream(self, sql: str) -> tuple[list[str], Iterator[Sequence[tuple[Any, ...]]]]:
-        """A user's query: its column names, and its rows in batches."""
+        """Run a user's query, and return its column names and its rows in batches."""
 
     def download(self, sql: str, path: Path, meter: Meter) -> None:
         """Write the result of a user's query as a local Parquet file. Its folder may be used for scratch files."""
@@ -137,28 +137,28 @@ class Warehouse(Protocol):
 
     @property
     def prefix(self) -> SchemaPrefix:
-        """What its sessions put before the names of DWA's schemas."""
+        """Return what its sessions put before the names of DWA's schemas."""
 
     @property
     def published_location(self) -> str:
-        """Where Published rows are kept, on an engine that keeps them as files."""
+        """Return where Published rows are kept, on an engine that keeps them as files."""
 
     @property
     def reads_storage(self) -> bool:
-        """Whether it can copy a Parquet file from the published location by itself."""
+        """Return whether it can copy a Parquet file from the published location by itself."""
 
     @property
     def folder(self) -> Path:
-        """A local folder for the locks and scratch files of work on this warehouse."""
+        """Return a local folder for the locks and scratch files of work on this warehouse."""
 
     def kept_open(self) -> AbstractContextManager[None]:
-        """Lets the sessions within it share what is costly to open. Making a warehouse connects to nothing."""
+        """Let the sessions within it share what is costly to open. Making a warehouse connects to nothing."""
 
     def version(self) -> object | None:
         """Return what differs after any change to its rows, without connecting; or None if that cannot be told."""
 
     def let_go(self) -> None:
-        """Makes way for another program until the next session."""
+        """Make way for another program until the next session."""
 
     def session(self, *, is_private: bool = False) -> AbstractContextManager[Session]:
         """Give a session. A private one is for users' statements: no other has had its connection, or will."""

@@ -1,4 +1,4 @@
-"""What the engines that run elsewhere share."""
+"""Holds what the adapters of database servers share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -18,11 +18,11 @@ class ServerSession(BaseSession):
     def close(self) -> None: ...
 
     def tidy(self) -> None:
-        """Remove the work tables that would stand in the way of the connection's next user."""
+        """Remove its work tables, so that the next user of the connection finds none."""
 
 
 class ServerWarehouse(ABC):
-    """A session connects when it starts, so after its locks are taken: an older one may miss the latest commit."""
+    """This connects each session as it starts, and so after its locks: an older one may miss a commit."""
 
     published_location = ""
     reads_storage = False
@@ -38,7 +38,7 @@ class ServerWarehouse(ABC):
 
     @contextmanager
     def kept_open(self) -> Iterator[None]:
-        """Commands that write from one folder take turns, and each reuses its connections."""
+        """Reuse connections within the block. Commands that write from one folder take turns."""
         with ExitStack() as stack:
             if not self._read_only:
                 stack.enter_context(self._turn)

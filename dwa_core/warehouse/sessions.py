@@ -1,4 +1,4 @@
-"""What the sessions of all engines share."""
+"""Holds what the sessions of all engines share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,15 +28,15 @@ class BaseSession(ABC):
 
     @abstractmethod
     def _execute(self, statement: str) -> Any:
-        """Gives a DB-API cursor."""
+        """Run one statement, and return a DB-API cursor."""
 
     @abstractmethod
     def _classified(self) -> AbstractContextManager[None]:
-        """Turns the driver's errors into ours."""
+        """Turn the driver's errors into DWA's."""
 
     @abstractmethod
     def _cancel(self) -> None:
-        """Is called from another thread."""
+        """Cancel the running statement. This is called from another thread."""
 
     @abstractmethod
     def publish(self, publications: Sequence[Publication]) -> list[str]: ...
@@ -65,11 +65,11 @@ class BaseSession(ABC):
         from dwa_core.warehouse.downloads import save_batches
 
         cursor = self._send([sql])
-        columns = [each._replace(name=self._name(each.name)) for each in self._columns(cursor)]
+        columns = [column._replace(name=self._name(column.name)) for column in self._columns(cursor)]
         save_batches(columns, self._batches(cursor), path, meter)
 
     def _columns(self, cursor: Any) -> list[ResultColumn]:
-        return [ResultColumn(each[0], self._type_name(each), each[5]) for each in cursor.description or []]
+        return [ResultColumn(column[0], self._type_name(column), column[5]) for column in cursor.description or []]
 
     def _batches(self, cursor: Any) -> Iterator[Sequence[tuple[Any, ...]]]:
         with self._classified():
@@ -112,7 +112,7 @@ class BaseSession(ABC):
             self.roll_back()
 
     def _send(self, statements: Iterable[str]) -> Any:
-        """Gives the cursor of the last."""
+        """Run statements, and return the cursor of the last."""
         cursor = None
         with self._classified():
             for statement in statements:

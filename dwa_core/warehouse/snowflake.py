@@ -1,4 +1,4 @@
-"""Snowflake. A round trip costs a good part of a second there, so statements travel together."""
+"""Connects to Snowflake. A round trip costs a good part of a second there, so statements travel together."""
 
 import re
 import sys
@@ -37,11 +37,11 @@ _CONSENT = (
     "Azure gave the managed identity no token for Snowflake. A tenant administrator must consent once to Snowflake's "
     "Entra application; `dwa doctor` prints the link. Azure's answer:"
 )
-_PASSING_WORDS = re.compile(r"has locked table|waiters|deadlock|timeout|canceled|internal error", re.I)
+_TRANSIENT_WORDS = re.compile(r"has locked table|waiters|deadlock|timeout|canceled|internal error", re.I)
 _NO_FAULT_OF_DATA = re.compile(
     r"compilation error|access control error|warehouse|not authorized|already|unsupported", re.I
 )
-_PASSING = {_NO_CONNECTION, 250002, 250003, 251011, 390112, 390114, 604, 625, 630, 290400, 290503, 290504}
+_TRANSIENT = {_NO_CONNECTION, 250002, 250003, 251011, 390112, 390114, 604, 625, 630, 290400, 290503, 290504}
 _REFUSED_LOGIN = re.compile(r"JWT|incorrect|not granted|not authorized|not exist|not allowed|disabled|locked", re.I)
 _ALREADY_THERE = re.compile("already exists|already has|ambiguous column")
 # Snowflake advises at most 1 MB of SQL in one call.
@@ -132,11 +132,11 @@ class SnowflakeSession(ServerSession):
                 f'COPY INTO {upload.schema}."{upload.table.upper()}" FROM {place}{upload.path.name} '
                 f"{_PARQUET} MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE PURGE = TRUE"
             )
-        return copies + [self._copy_from_storage(each) for each in publications if not each.rows]
+        return copies + [self._copy_from_storage(publication) for publication in publications if not publication.rows]
 
     def _copy_from_storage(self, publication: Publication) -> str:
         published, columns, values = publication.published, [], []
-        for field, column in ((each, each.stored) for each in published.fields):
+        for field, column in ((declared, declared.stored) for declared in published.fields):
             kind = {Kind.INTEGER: "BIGINT", Kind.TIMESTAMP: "TIMESTAMP_NTZ"}.get(column.type.kind, str(column.type))
             columns.append(f'"{column.name.upper()}"')
             values.append(f'$1:"{field.key}"::{kind.upper()}')
@@ -154,7 +154,7 @@ def _one_browser() -> Iterator[None]:
 
 
 def _backoff() -> Iterator[int]:
-    """The pauses between the tries of one request, which the connector would repeat without end.
+    """Yield the pauses between the tries of one request, which the connector would repeat without end.
 
     Its `network_timeout` would end them too, but it also cancels any query that runs for longer.
     """
@@ -189,18 +189,18 @@ def _classified() -> Iterator[None]:
 
 
 def _ours(error: errors.Error) -> DwaError:
-    """By number, as a timeout can come as any class of error. A batch has one number, so there its text decides."""
+    """Classify an error by its number, as a timeout can come as any class. For a batch, its text decides."""
     message = " ".join((error.raw_msg or type(error).__name__).split())
     if error.errno == _NO_TOKEN:
         return WarehouseError(f"{_CONSENT} {message}")
     if inner := re.search(r"position \d+\)\. (.*?)(?: in SYSTEM\$MULTISTMT|$)", message):
         # It quotes the value that it failed on, which may be any word.
         message, words = inner[1], re.sub("'[^']*'", "", inner[1])
-        is_passing, is_data = bool(_PASSING_WORDS.search(words)), not _NO_FAULT_OF_DATA.search(words)
+        is_transient, is_data = bool(_TRANSIENT_WORDS.search(words)), not _NO_FAULT_OF_DATA.search(words)
     else:
-        is_passing = error.errno in _PASSING or isinstance(error, errors.OperationalError)
+        is_transient = error.errno in _TRANSIENT or isinstance(error, errors.OperationalError)
         is_data = (error.sqlstate or "").startswith(("22", "P0"))
-    if is_passing and not (error.errno == _NO_CONNECTION and _REFUSED_LOGIN.search(message)):
+    if is_transient and not (error.errno == _NO_CONNECTION and _REFUSED_LOGIN.search(message)):
         return TransientError(f"Snowflake: {message}")
     if is_data:
         return DataError(message)
