@@ -116,10 +116,24 @@ def until(page, condition):
 
 
 @contextmanager
+def handling_writes(page, pattern, handle):
+    """Give the page's writes to these addresses to `handle`, from the block's first line on.
+
+    Chromium tells an open page only later that its requests are intercepted, and a key press can overtake that message.
+    So the page asks for a probe until one is intercepted. The probe's route stays, as a request can hang if it is sent
+    while interception ends.
+    """
+    page.route("**/*?probe", lambda call: call.fulfill(status=204))
+    until(page, lambda: page.evaluate("fetch('?probe').then((answer) => answer.status === 204)"))
+    with page.route(pattern, lambda call: call.fallback() if call.request.method == "GET" else handle(call)):
+        yield
+
+
+@contextmanager
 def slowly(page, pattern):
     """Holds back the page's writes to these addresses until the block ends. Gives the list of those that wait."""
     waiting = []
-    with page.route(pattern, lambda call: call.fallback() if call.request.method == "GET" else waiting.append(call)):
+    with handling_writes(page, pattern, waiting.append):
         yield waiting
         until(page, lambda: waiting)
         for call in waiting:
@@ -128,4 +142,4 @@ def slowly(page, pattern):
 
 def failing(page, pattern="**/api/**"):
     """For a block in which the page's writes to these addresses get no answer."""
-    return page.route(pattern, lambda call: call.fallback() if call.request.method == "GET" else call.abort())
+    return handling_writes(page, pattern, lambda call: call.abort())

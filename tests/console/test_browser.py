@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from dwa_core.console.access import EDITOR_TOKEN, READER_TOKEN
 from dwa_core.console.app import PAGES
-from tests.browsing import button, field, save, says, tab, visit, written
+from tests.browsing import button, field, handling_writes, save, says, tab, visit, written
 from tests.harness import group, model, source, task
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -252,13 +252,12 @@ def test_nothing_that_is_typed_is_lost_without_a_question(opened, site):
     button(page, "Discard").click()
 
     def type_during_the_save(call):
-        if call.request.method == "PUT":
-            page.keyboard.insert_text("!")
+        page.keyboard.insert_text("!")
         call.continue_()
 
     field(page, "Description").fill("Sent")
     with (
-        page.route("**/api/project/models", type_during_the_save),
+        handling_writes(page, "**/api/project/models", type_during_the_save),
         page.expect_response(lambda each: each.request.method == "PUT"),
     ):
         page.keyboard.press("Control+s")
