@@ -102,7 +102,7 @@ class _Plan:
             return "rebuild", (paused.reason or "").removeprefix(f"in {ref}, "), rows
         if ref in self._unasked.waiting & changes.rebuilt:
             cause = self._unasked.paused[ref].reason.partition(", which")[0]
-            together = f"it is rebuilt together with what it loads or stands on: {cause}"
+            together = f"it is affected by another change: {cause}"
             return "rebuild", changes.causes.get(ref, together), rows
         return self._in_place(ref, rows)
 

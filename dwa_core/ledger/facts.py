@@ -87,6 +87,8 @@ class Difference(NamedTuple):
         if fact.is_type and not (self.old and self.new):
             return f"{about} is new" if self.new else f"{about} was removed (if it has a new name, set renamedFrom)"
         subject = f"{fact.key.rpartition('.')[2]}{f' ({about})' if about else ''}"
+        if fact.key == "mappings.mappings.value":
+            subject = f"the value of {about}"
         subject = _WORDING[key].format(*names) if (key := (fact.key, "".join(names[-1:]))) in _WORDING else subject
         if not (self.old and self.new):
             return f"{subject} was {'added' if self.new else 'removed'}"
@@ -141,4 +143,6 @@ def as_atom(value: object) -> str:
 
 
 def _shown(value: Atoms) -> str:
-    return " ".join(" ".join(atom.name if isinstance(atom, Ref) else atom for atom in value).split())
+    text = " ".join(" ".join(atom.name if isinstance(atom, Ref) else atom for atom in value).split())
+    # A name is an atom of its own, which would put spaces inside the brackets around it.
+    return text.replace("( ", "(").replace(" )", ")")
