@@ -11,8 +11,9 @@ from dwa_core.erasure.records import find_records, stored_contents, work_name
 from dwa_core.erasure.sealed import SealedCopies
 from dwa_core.erasure.tables import TableChange, changes_of, find_keys
 from dwa_core.generate.searches import KeyListSql, Searches
+from dwa_core.intake.typed_query import WHOLE_ROW
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.records import File
+from dwa_core.ledger.records import File, RejectedRow
 from dwa_core.ledger.services import Services
 from dwa_core.project.resolve.erasing import KeyList, Reach
 from dwa_core.project.resolve.published import Published
@@ -126,7 +127,11 @@ class _Surveyor:
             self._found.out_of_reach.append(
                 f"Most rows of the sealed files of {name} are dropped, so any of those files may have these keys too."
             )
+        # A ragged row is rejected whole, so its key is unknown too.
+        key_fields = sorted({WHOLE_ROW, *(field.key for rule in rules if rule.changed for field in rule.key_fields)})
+        keyless = ledger.distinct(RejectedRow, ["path", "mapping_group"], source=name, field=key_fields)
         for paths, what in (
+            ({path for path, group in keyless if not group}, "has rows whose key is not valid"),
             (
                 {each.path for each in files if each.content_id in records.unsearched},
                 "has rows whose key cannot be calculated",

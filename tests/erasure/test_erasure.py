@@ -293,3 +293,9 @@ def test_a_group_without_the_reference_loses_its_sensitive_values_and_another_bu
     site.deliver(3, "3,ann,Zygoma", header="id,buyer,v").load()
     assert site.table("core.thing", "id, v, phone") == [(1, "e", None), (2, "b", "555"), (3, None, None)]
     assert places_with(site, "Zygoma") == []
+
+
+def test_the_report_names_the_files_with_rows_that_could_be_anyones(site):
+    site.simple(source={"maxRejectedRows": 1}).deliver(1, "1,Ann").deliver(2, "1x,Ann", "2,Bob")
+    lines = erase(site.deliver(3, "1,Ann,Berg", "2,Bob").load(), "Thing", "1", "--dry-run")["outOfReach"]
+    assert [line[:16] for line in lines if "whose key is not valid" in line] == ["t_2026-01-02.csv", "t_2026-01-03.csv"]

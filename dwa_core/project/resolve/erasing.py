@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from dwa_core.project.resolve.cascades import declared_cascade
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.published import Field, LookedUp, Provided, Published, Steps, deepest, is_within
@@ -159,7 +160,7 @@ class Reach:
         return [
             holder.relation
             for holder in self.holders
-            if holder.relation and self._declared_cascade(holder.relation) is None and self.cleared_by(holder)
+            if holder.relation and declared_cascade(self.project, holder.relation) is None and self.cleared_by(holder)
             if not set(holder.columns) <= set(holder.entity.key) and is_person(holder.entity)
         ]
 
@@ -242,24 +243,12 @@ class Reach:
             for child, referring, relation in self._children(holder.entity) if set(holder.columns) <= set(key) else ():
                 columns = tuple(referring[key.index(column)] for column in holder.columns)
                 if not any((other.entity.name, other.columns) == (child.name, columns) for other in found):
-                    declared = self._declared_cascade(relation) if relation else None
+                    declared = declared_cascade(self.project, relation) if relation else None
                     # Rows of the erased object itself are other people, such as a manager's staff.
                     cascades = holder.clears != "nothing" and (child is not entity if declared is None else declared)
                     clears: Clears = "sensitive" if cascades else "nothing"
                     found.append(Holder(keys, child, columns, tokens, clears, relation=relation))
         return found
-
-    def _declared_cascade(self, reference: Reference) -> bool | None:
-        """Return a relation's `cascadeErasure`, if either of its ends sets that. False wins."""
-        ends = ((reference.child, reference.parent, "child"), (reference.parent, reference.child, "parent"))
-        declared = (
-            relation.cascade_erasure
-            for name, other, role in ends
-            if name in self.project.objects
-            for relation in self.project.objects[name].relations
-            if (relation.to, relation.relation_role, relation.name) == (other, role, reference.role)
-        )
-        return min((expression for expression in declared if expression is not None), default=None)
 
     def _of_referring(self, keys: KeyList) -> Holder:
         entity = self.project.entities[keys.object]
