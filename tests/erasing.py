@@ -16,20 +16,26 @@ def erase(site, *arguments, exit_code=0):
 def places_with(site, *markers):
     """List the tables, and the files of DWA's own, that have one of these texts, in any case."""
     found = []
-
-    def has(text):
-        return any(each.lower() in text.lower() for each in markers)
-
     with site.opened(read_only=True) as embedded, embedded.services.warehouse.session() as session:
         dialect = embedded.services.dialect
         for row in session.query(dialect.macros("ddl").catalog(["dwa", "published", "ensemble", "core", "mart"])):
             rows = session.query(f"SELECT * FROM {dialect.table(*row['name'].split('.'))}")
-            found += [row["name"]] * any(has(str(value)) for each in rows for value in each.values())
+            found += [row["name"]] * any(_has(str(value), markers) for each in rows for value in each.values())
+    return found + files_with(site, *markers)
+
+
+def _has(text, markers):
+    return any(each.lower() in text.lower() for each in markers)
+
+
+def files_with(site, *markers):
+    """List the files of DWA's own that have one of these texts, in any case."""
+    found = []
     for path in sorted(site.folder.rglob("*")):
         name = path.relative_to(site.folder).as_posix()
         if path.is_file() and not name.startswith("published/") and path.suffix != ".yaml":
             unpacked = str(duckdb.read_parquet(str(path)).fetchall()) if path.suffix == ".parquet" else ""
-            found += [name] * (has(unpacked) or has(path.read_bytes().decode("latin-1")))
+            found += [name] * _has(unpacked + path.read_bytes().decode("latin-1"), markers)
     return found
 
 

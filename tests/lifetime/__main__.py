@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 
 from tests.engines import Engines
 from tests.harness import Site
+from tests.lifetime.choosing import LENGTH, random_life
 from tests.lifetime.play import play
 from tests.lifetime.project import Project
-from tests.lifetime.steps import LENGTH, random_life
 
 
 def failure_of(life, engine):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 FIELDS = {
     "crm": ("id", "name", "city", "credit", "grade", "email"),
-    "orders": ("ref", "buyer", "currency", "amount", "day"),
+    "orders": ("ref", "buyer", "currency", "amount", "day", "address"),
     "rates": ("symbol", "rate"),
 }
 KEYS = {"crm": "id", "orders": "ref", "rates": "symbol"}
@@ -21,6 +21,11 @@ FLAWS = {
 _OWN_KEYS = {"a": (1, 2), "b": (4, 5)}
 _SHARED_KEY = 3
 _SYMBOLS = ("EUR", "USD", "GBP")
+
+
+def marker(field, key):
+    """Return the text that a field has only for one person, so that it can be looked for after an erasure."""
+    return f"{field}of{key}x"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +48,27 @@ class Content:
         header = [*map(project.name, FIELDS[self.source]), f"unused{self.number}"]
         if self.flaw == "lacks a field":
             header[0] = "other"
-        lines = [header, *([*row.values(), ""] for row in self.rows)]
+        lines = [header, *([*_as_written(row).values(), ""] for row in self.rows)]
         return "".join(",".join(line) + "\n" for line in lines)
 
     def __str__(self):
         rows = " | ".join(",".join(row.values()) for row in self.rows)
         return f"{self.path} #{self.number} ({self.flaw or 'sound'}): {rows}"
+
+
+def _as_written(row):
+    """Give an erased key its own spelling again, and make a bad credit a value that can be looked for."""
+    row = row | {name: row[name].lstrip("-") for name in ("id", "buyer") if name in row}
+    return row | {"credit": marker("credit", row["id"])} if row.get("credit") == INVALID else row
+
+
+def content_like(chance, number, day, earlier):
+    """Return the rows of a sound content again, with one changed or left out, as the next snapshot has them."""
+    rows, place = list(earlier.rows), chance.randrange(len(earlier.rows))
+    key = rows[place][KEYS[earlier.source]]
+    key = _SYMBOLS.index(key) + 1 if key in _SYMBOLS else int(key.lstrip("s"))
+    rows[place : place + 1] = [_random_row(chance, earlier.source, key)] * (len(rows) == 1 or chance.random() < 0.7)
+    return Content(number, earlier.source, day, earlier.part, None, tuple(rows))
 
 
 def random_content(chance, number, source, day, part, flaw):
@@ -64,10 +84,12 @@ def random_content(chance, number, source, day, part, flaw):
 
 def _random_row(chance, source, key):
     if source == "crm":
-        options = [[str(key)], ["Ann", "Bob"], ["Oslo", "Bern", "Rome"], ["7.25", "9.50"], "12", ["a@x", "b@x"]]
+        names, emails = ([marker(field, key) + end for end in "ab"] for field in ("name", "email"))
+        options = [[str(key)], names, ["Oslo", "Bern", "Rome"], ["7.25", "9.50"], "12", emails]
     elif source == "orders":
         days = [f"2026-01-0{day}" for day in range(1, 6)]
-        options = [[f"s{key}"], ["1", "2", "3", "9", ""], _SYMBOLS, "123", days]
+        buyer = chance.choice(["1", "2", "3", "9", ""])
+        options = [[f"s{key}"], [buyer], _SYMBOLS, "123", days, [marker("address", buyer) + end for end in "aab"]]
     else:
         options = [[_SYMBOLS[key - 1]], "2345"]
     return dict(zip(FIELDS[source], map(chance.choice, options), strict=True))
@@ -91,4 +113,6 @@ def _with_flaw(rows, source, flaw):
         "no key": {KEYS[source]: ""},
         "calculation": {"grade": "high"},
     }
+    if source == "crm" and flaw in ("invalid key", "no key"):
+        first |= {"name": "Nobody", "email": "nobody@x"}  # No one can tell whose row it is.
     return [first | changes[flaw], *others]

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from itertools import zip_longest
 
+from tests.lifetime.model import DAYS
+from tests.lifetime.project import OPTIONS, SOURCES, Kind
 from tests.lifetime.tables import LAYERS, assert_same
 
 _AUDIT_COLUMNS = ("dwa_loaded_at", "dwa_run_id", "dwa_record_source", "dwa_content_id")
@@ -10,11 +12,18 @@ _SEQUENCE_KEYS = ("dwa_key", "dwa_parent_key")
 
 
 def build_fresh(model, warehouse):
-    """Land the contents in use. A path needs several, in turn, where a group falls back to an earlier one."""
+    """Land the contents in use. A path needs several, in turn, where a group falls back to an earlier one.
+
+    It retains everything, and erases ahead of the files.
+    """
     project = model.project
     for option in ("Prepare", "Copy", "Doomed", "Known", "DimLegacy"):
         project = project.with_option(option, None)
+    for option in (option for option, (kind, _) in OPTIONS.items() if kind == Kind.RETAIN):
+        project = project.with_option(option, None)
     project.write(warehouse.site)
+    for key in model.erased:
+        warehouse.call("erase", project.name("Customer"), str(key))
     # A path with no content in use still makes its delivery partial.
     needed = [model.in_use(path) or model.standing(path)[:1] for path in model.seen]
     for contents in list(zip_longest(*needed)) or [()]:
@@ -32,8 +41,13 @@ def _needs_approval(model, seen):
     return seen.decision == "approved" and model.is_held(replace(seen, decision=None))
 
 
-def check_equals_fresh(project, tables, fresh):
-    """Every layer has the same tables, columns and rows as a fresh build."""
+def check_equals_fresh(model, tables, fresh):
+    """Every layer has the same tables, columns and rows as a fresh build, less what `retain` has dropped or sealed."""
+    project = model.project
+    sealed = [source for source in SOURCES if model.horizons[source] > DAYS.start]
+    pruned = {project.table("published", source) for source in sealed}
+    pruned |= {project.table("mart", "FactFile")} if "crm" in sealed else set()
+    is_whole = model.has_whole_history()
     legacy = project.table("mart", "DimLegacy")
     names = [name for layer in LAYERS for name in sorted(tables.columns) if name.startswith(layer) and name != legacy]
     fresh_names = [name for name in fresh.columns if name.startswith(LAYERS)]
@@ -41,15 +55,33 @@ def check_equals_fresh(project, tables, fresh):
     for name in names:
         found, expected = tables.columns[name].values(), fresh.columns[name].values()
         assert_same(f"The columns of {name} differ from a fresh build", found, expected)
-        found, expected = _derived_rows(project, tables, name), _derived_rows(project, fresh, name)
+        found, expected = _derived_rows(model, tables, name), _derived_rows(model, fresh, name)
+        if name in pruned:
+            continue
+        if not is_whole:
+            found, expected = _present_rows(project, name, found), _present_rows(project, name, expected)
         assert_same(f"{name} differs from a fresh build", found, expected)
 
 
-def _derived_rows(project, tables, name):
+def _present_rows(project, name, rows):
+    """Keep only what a table says of the present."""
+    column = project.column
+    if name.startswith(("ensemble.hub", "ensemble.link")):
+        return []
+    dated = {"dwa_valid_from", "dwa_row", *map(column, ("RowStartDate", "RowHashType2")), column("DimCustomer", "Key")}
+    return [
+        {name: value for name, value in row.items() if name not in dated}
+        for row in rows
+        if not row.get("dwa_valid_to") and row.get(column("RowIsCurrent"), True) and not row.get(column("RowIsDeleted"))
+    ]
+
+
+def _derived_rows(model, tables, name):
     """Give a table's rows, less all that does not follow from the project and the files."""
+    project = model.project
     column, rows = project.column, tables[name]
     left_out = {*_AUDIT_COLUMNS, *map(column, ("RowAuditId", "RowRecordSource", *project.target_columns()))}
-    if project["surrogateKeys"] == "sequence":
+    if project["surrogateKeys"] == "sequence" or (model.erased and project["sensitive id"]):
         left_out |= set(_SEQUENCE_KEYS)
     if name == project.table("mart", "DimPlace"):
         rows = [row for row in rows if row[column("RowIsCurrent")] and not row[column("RowIsDeleted")]]

@@ -12,7 +12,7 @@ DAYS = range(1, 6)
 ATTRIBUTES = {
     "customers": ("Name", "City", "Credit", "Email"),
     "ranks": ("Rank",),
-    "sales": ("Buyer", "Amount", "Day"),
+    "sales": ("Buyer", "Amount", "Day", "Address"),
     "currencies": ("Rate",),
 }
 OBJECTS = {"customers": "Customer", "ranks": "Customer", "sales": "Sale", "currencies": "Currency"}
@@ -40,10 +40,13 @@ class Model:
 
     def read_storage(self):
         """Take in the files as a run does. What is in storage is its path's newest content."""
-        for path, content in self.storage.items():
-            seen = self.find(content) or Seen(content)
-            seen.rows = tuple(map(self._as_read, content.rows))
-            self.seen[path] = [*(other for other in self.seen.get(path, []) if other is not seen), seen]
+        for content in self.storage.values():
+            self.read_file(content)
+
+    def read_file(self, content):
+        seen, path = self.find(content) or Seen(content), content.path
+        seen.rows = tuple(map(self._as_read, content.rows))
+        self.seen[path] = [*(other for other in self.seen.get(path, []) if other is not seen), seen]
 
     def _as_read(self, row):
         """Blank or spoil what the project cannot take, as a later project cannot get it from a file that is gone."""
@@ -116,13 +119,16 @@ class Model:
         return seen.decision != "retracted" and not (self.is_acceptable(seen) and can_all_load)
 
     def is_beyond_approval(self, seen):
-        return seen.content.flaw == "lacks a field" or (seen.content.flaw == "calculation" and self.project["ranks"])
+        return seen.content.flaw == "lacks a field" or (self._fails_calculation(seen) and self.project["ranks"])
+
+    def _fails_calculation(self, seen):
+        return any(row.get("grade") == "high" for row in seen.rows)
 
     def is_acceptable(self, seen):
         return seen.content.flaw != "lacks a field" and self._is_within_limit(seen, len(self._invalid_rows(seen)))
 
     def can_load(self, group, seen):
-        if not self.is_acceptable(seen) or (group == "ranks" and seen.content.flaw == "calculation"):
+        if not self.is_acceptable(seen) or (group == "ranks" and self._fails_calculation(seen)):
             return False
         rejected = self._read(group, seen)[1]
         return self._is_within_limit(seen, len(rejected)) and not self._would_empty(group, seen)
@@ -184,15 +190,15 @@ class Model:
     def _values(self, group, row, rates):
         project = self.project
         if group == "ranks":
-            return (int(row["grade"]),)
+            return (row["grade"] and int(row["grade"]),)
         if group == "currencies":
             return (row["rate"],)
         if group == "sales":
             rate = rates.get(row["currency"]) if project["lookup"] else 1
-            return row["buyer"], None if rate is None else row["amount"] * rate, row["day"]
-        if project["city filter"] and row["city"] == "Rome":
+            return row["buyer"], None if rate is None else row["amount"] * rate, row["day"], row["address"]
+        if project["city filter"] and row["city"] in ("Rome", None):
             return None
-        name = row["name"].upper() if project["upper names"] else row["name"]
+        name = row["name"].upper() if project["upper names"] and row["name"] else row["name"]
         return name, row["city"], row["credit"], row["email"] if project["Email"] else None
 
     def _rates(self, day):
@@ -214,13 +220,21 @@ class Model:
         """Give an object's attributes by day and key. Those that are NULL are left out."""
         history = {}
         for group in (group for group in self.groups() if OBJECTS[group] == thing):
-            state = {}
-            for day in DAYS:
-                state = self._after_delivery(group, day, state)
+            for day, state in self.states(group).items():
                 for key, values in state.items():
-                    attributes = zip(ATTRIBUTES[group], values, strict=True)
-                    history.setdefault((day, key), {}).update(pair for pair in attributes if pair[1] is not None)
+                    history.setdefault((day, key), {}).update(values)
         return history
+
+    def states(self, group):
+        """Give the attributes that a group has for each key, by day. Those that are NULL are left out."""
+        states, state = {}, {}
+        for day in DAYS:
+            state = self._after_delivery(group, day, state)
+            states[day] = {
+                key: {name: value for name, value in zip(ATTRIBUTES[group], values, strict=True) if value is not None}
+                for key, values in state.items()
+            }
+        return states
 
     def _after_delivery(self, group, day, before):
         chosen = [self.loaded(group, path) for path in self._delivery(GROUPS[group], day)]

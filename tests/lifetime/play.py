@@ -2,25 +2,33 @@
 
 import re
 from dataclasses import replace
+from unittest import mock
 
-from tests.lifetime import promises
+from tests.erasing import files_with
+from tests.lifetime import erased, promises
+from tests.lifetime.forgetting import ForgettingModel
 from tests.lifetime.fresh import build_fresh, check_equals_fresh
-from tests.lifetime.model import Model
 from tests.lifetime.project import DIMENSIONS, GROUPS, MARTS, Kind
-from tests.lifetime.steps import Decide, Delete, Edit, Land
+from tests.lifetime.steps import Decide, Delete, Edit, Erase, Land, Rerun
 from tests.lifetime.tables import assert_same, read_tables
+from tests.lifetime.thrift import thrifty
 from tests.lifetime.warehouse import Warehouse
 
 
+@thrifty()
 def play(life, site, fresh_site):
     """Play all steps on one site, and build the other anew. A failure is given a note of the steps so far."""
     player, played = _Player(life.project, Warehouse(site)), replace(life, steps=())
+    model = player.model
     try:
-        for step in life.steps:
-            played = played.then(step)
-            player.take(step)
-        build_fresh(player.model, Warehouse(fresh_site))
-        check_equals_fresh(player.model.project, player.tables, read_tables(fresh_site))
+        with mock.patch("dwa_core.publish.sharing.FEWEST_ROWS_TO_SHARE", 1 if life.project["shared rows"] else 100):
+            for step in life.steps:
+                played = played.then(step)
+                player.take(step)
+        if model.erased:
+            assert_same("Erased values are left", files_with(site, *erased.markers_of(model)), [])
+        build_fresh(model, Warehouse(fresh_site))
+        check_equals_fresh(model, player.tables, read_tables(fresh_site, model.erased))
     except Exception as error:
         error.add_note(f"{played}\nThe last step called: {'; '.join(player.calls)}")
         raise
@@ -28,7 +36,7 @@ def play(life, site, fresh_site):
 
 class _Player:
     def __init__(self, project, warehouse):
-        self.model = Model(project)
+        self.model = ForgettingModel(project)
         self.tables = None
         """As the last step left them."""
         self.calls = []
@@ -41,17 +49,22 @@ class _Player:
         before, self.calls = self.model.project, []
         self._may_be_paused = any(edit.may_pause(before) for edit in step.of(Edit))
         self._warehouse.kill_after(step.kill_after)
-        report = self._decide(step) if step.of(Decide) else self._change(step, before)
+        if step.of(Erase, Rerun):
+            report = self._erase_or_rerun(step)
+        else:
+            report = self._decide(step) if step.of(Decide) else self._change(step, before)
         self._warehouse.kill_after(None)
-        earlier, self.tables = self.tables, read_tables(self._warehouse.site)
+        earlier, self.tables = self.tables, self._read()
 
         model, project = self.model, self.model.project
         if "error" not in report:
             promises.check_problems(model, report["problems"])
+        erased.check_horizons(model, self.tables)
+        erased.check_erased(model, self.tables)
         promises.check_published(model, self.tables)
         promises.check_histories(model, self.tables)
         promises.check_not_stale(project, self.tables, project.followups())
-        self._only_copies.check(project, self.tables)
+        self._only_copies.check(model, self.tables)
         if earlier and step.is_cosmetic:
             promises.check_nothing_ran(before, earlier, project, self.tables, report)
         if earlier and not step.reread_sources:
@@ -59,6 +72,18 @@ class _Player:
         groups = self._groups_with_news()
         if project["Prepare"]:
             promises.check_prepared(project, earlier, self.tables, groups)
+
+    def _read(self):
+        return read_tables(self._warehouse.site, self.model.erased)
+
+    def _erase_or_rerun(self, step):
+        step.apply(self.model)
+        (change,), name = step.changes, self.model.project.name
+        if isinstance(change, Rerun):
+            return self._call("rerun", name(change.thing))
+        report = self._call("erase", name("Customer"), str(change.key))
+        assert "error" not in report, f"dwa erase refused: {report}"
+        return self._run() if len(self.calls) > 1 else report
 
     def _groups_with_news(self):
         """List the groups behind the pre-processing task that load a content which was never accepted before."""
@@ -77,21 +102,25 @@ class _Player:
         (decision,) = step.changes
         model, content = self.model, decision.content
         number = ["--content", self._warehouse.content_id(content)] if decision.by_number else []
-        if decision.verb == "retract" and not number and model.is_held(model.find(content)):
+        if (
+            decision.verb == "retract"
+            and not number
+            and (model.is_sealed(content) or model.is_held(model.find(content)))
+        ):
             self._warehouse.kill_after(None)  # Called a second time, this would take out the earlier contents too.
         is_refused = decision.is_refused(model)
         step.apply(model)
         report = self._call(decision.verb, content.path, *number)
         assert ("error" in report) == is_refused, f"The model says that it is refused: {is_refused}. DWA says {report}"
         if is_refused:
-            _check_unchanged(self.tables, read_tables(self._warehouse.site))
+            _check_unchanged(self.tables, self._read())
             return report
         # A decision that is already made does nothing, so it is the next run that finishes its work.
         return self._run() if len(self.calls) > 1 else report
 
     def _change(self, step, before):
         losses = _Losses(step, before, self.model, self.tables)
-        losses.add_contents(step.apply(self.model))
+        losses.add_certain(step.apply(self.model))
         project = self.model.project
         project.write(self._warehouse.site)
         for change in step.of(Land):
@@ -117,8 +146,8 @@ class _Player:
 
     def _rebuild(self, losses):
         """Rebuild, and discard what each refusal names."""
-        site, discarded = self._warehouse.site, []
-        tables = self.tables if not self.calls else read_tables(site) if losses.possible else None
+        discarded = []
+        tables = self.tables if not self.calls else self._read() if losses.possible else None
         while True:
             report = self._call("deploy", "--rebuild", *(word for name in discarded for word in ("--discard", name)))
             if "error" not in report:
@@ -128,7 +157,7 @@ class _Player:
             assert report["exit"] == 1, f"A refusal ended with the exit status {report['exit']}."
             discarded += named
             losses.check_allowed(self.model.project, discarded, report["error"])
-            _check_unchanged(tables, read_tables(site))
+            _check_unchanged(tables, self._read())
         losses.check_named(self.model.project, discarded)
         if losses.changes_key:
             self._only_copies.forget("DimPlace")
@@ -145,7 +174,7 @@ class _Player:
             project = self.model.project
             current = {followup["name"] for followup in status["followups"] if followup["state"] == "current"}
             things = [thing for thing in project.followups() if project.name(thing) in current]
-            promises.check_not_stale(project, read_tables(self._warehouse.site), things)
+            promises.check_not_stale(project, self._read(), things)
         return self._call(*arguments)
 
 
@@ -176,8 +205,9 @@ class _Losses:
         if is_certain:
             self.certain.add(thing)
 
-    def add_contents(self, lost):
-        self.certain |= {seen.content.source for seen in lost if seen.rows}
+    def add_certain(self, things):
+        self.possible |= things
+        self.certain |= things
 
     def check_allowed(self, project, names, message):
         allowed = set(map(project.name, self.possible))

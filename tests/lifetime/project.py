@@ -18,6 +18,7 @@ class Kind(Enum):
     RULE = "It may pause until a rebuild."
     READING = "It needs the files again."
     BASIS = "It only moves on from its first value, in a rebuild."
+    RETAIN = "It applies on the next run, and what it drops is gone for good."
     FIXED = "It is chosen at the start."
 
 
@@ -62,7 +63,11 @@ OPTIONS = {
     "lenient rates": (Kind.READING, OFF_ON),
     "nullValues of orders": (Kind.READING, OFF_ON),
     "DimLegacy": (Kind.BASIS, (None, "imported", "query", "object")),
+    **{f"retain {name}": (Kind.RETAIN, (None, 0, 1, 2)) for name in ("crm", "orders", "rates", "Customer", "Sale")},
     "surrogateKeys": (Kind.FIXED, ("hash", "sequence")),
+    "sensitive id": (Kind.FIXED, OFF_ON),
+    "sensitive address": (Kind.FIXED, OFF_ON),
+    "shared rows": (Kind.FIXED, OFF_ON),
 }
 
 SOURCES = ("crm", "orders", "rates")
@@ -134,6 +139,10 @@ class Project:
         """Give the names of the two Target columns, in the order of their configurations."""
         return ("Memo", "Mark") if self["swapped Target names"] else ("Mark", "Memo")
 
+    def retain(self, thing):
+        days = self.options.get(f"retain {thing}")
+        return {} if days is None else {"retain": f"{days}d"}
+
     def write(self, site):
         naming = {key: self[key] for key in ("tableNameCasing", "columnNameCasing", "columnPrefix") if self[key]}
         targets = [
@@ -188,7 +197,7 @@ def _sources(project):
     labels = {key: project[key] for key in ("category", "sensitive") if project[key]}
     fields = {
         "crm": [
-            declared("id", _field_type(project, "id")),
+            declared("id", _field_type(project, "id"), classification={"sensitive": project["sensitive id"]}),
             declared("name", classification=labels),
             declared("city"),
             declared("credit", _field_type(project, "credit"), onInvalid=leniency("crm")),
@@ -201,12 +210,14 @@ def _sources(project):
             declared("currency"),
             declared("amount", _field_type(project, "amount")),
             declared("day", _field_type(project, "day")),
+            declared("address", classification={"sensitive": project["sensitive address"]}),
         ],
         "rates": [declared("symbol"), declared("rate", "Integer", onInvalid=leniency("rates"))],
     }
     return [
         source(name, *fields[name], maxRejectedRows=project[f"{name} limit"], description=project["description"])
         | project.named(name)
+        | project.retain(name)
         | ({"format": {"nullValues": ["n/a"]}} if name == "orders" and project["nullValues of orders"] else {})
         for name in SOURCES
     ]
@@ -225,13 +236,16 @@ def _objects(project):
         *["Email"] * (project["Email"] and project["email field"]),
         *["Rank:Integer"] * project["ranks"],
         loadingPattern=project["Customer pattern"],
+        **project.retain("Customer"),
     )
     sale = model(
         "Sale",
         "*Ref",
         attribute("Amount", _attribute_type(project, "amount")),
         attribute("Day", _attribute_type(project, "day")),
+        "Address",
         relations=[{"to": project.name("Customer")}],
+        **project.retain("Sale"),
         loadingPattern=project["Sale pattern"],
     )
     currency = model("Currency", "*Symbol", "Rate:Integer", loadingPattern="full")
@@ -266,6 +280,7 @@ def _groups(project):
             mapping("buyer", "Customer.Id"),
             mapping("amount", "Sale.Amount", optionalCalculation=project["lookup"] and at_rate),
             mapping("day", "Sale.Day"),
+            mapping("address", "Sale.Address"),
         ],
         "currencies": [mapping("symbol", "Currency.Symbol"), mapping("rate", "Currency.Rate")],
     }

@@ -11,7 +11,7 @@ from tests.lifetime.tables import assert_same
 
 
 def check_published(model, tables):
-    """Published has the valid rows of the accepted contents, and no others."""
+    """Published has the valid rows of the accepted contents, and no others. Of sealed ones it may lack some."""
     project = model.project
     for source in SOURCES:
         fields = [name for name in FIELDS[source] if name != "email" or project["email field"]]
@@ -25,6 +25,7 @@ def check_published(model, tables):
             for seen in filter(None, map(model.accepted, model.paths(source)))
             for number, row in model.valid_rows(seen).items()
         ]
+        expected = [row for row in expected if row in found or not model.is_sealed(model.seen[row[0]][0].content)]
         assert_same(f"{table} differs from the model", found, expected)
 
 
@@ -33,7 +34,7 @@ def check_histories(model, tables):
     project = model.project
     objects = {
         "Customer": ("Id", "Name", "City", "Credit", "Email", "Rank"),
-        "Sale": ("Ref", "Buyer", "Amount", "Day"),
+        "Sale": ("Ref", "Buyer", "Amount", "Day", "Address"),
         **({"Currency": ("Symbol", "Rate")} if project["currencies"] else {}),
     }
     for thing, (key, *attributes) in objects.items():
@@ -45,6 +46,11 @@ def check_histories(model, tables):
             days = range(start, end or DAYS.stop)
             found += [(day, row[project.column(key)], *values.values()) for day in days]
         expected = [(*slot, *map(values.get, attributes)) for slot, values in model.history(thing).items()]
+        # A day before the object's horizon may have lost its version or, of several groups, what one of them said.
+        horizon = model.horizons.get(thing, DAYS.start)
+        is_exact = thing != "Customer" or not project["ranks"]
+        found = [row for row in found if row[0] >= horizon or is_exact]
+        expected = [row for row in expected if row[0] >= horizon or row in found]
         assert_same(f"{table} differs from the model, as (day, {key}, {', '.join(attributes)})", found, expected)
 
 
@@ -53,6 +59,7 @@ def check_problems(model, problems):
     project = model.project
     newest = [standing[0] for standing in map(model.standing, model.seen) if standing]
     expected = {("held", seen.content.path) for seen in newest if not model.is_acceptable(seen)}
+    expected |= {("held", content.path) for content in model.held_late()}
     for group in model.groups():
         accepted = filter(None, map(model.accepted, model.paths(GROUPS[group])))
         if not all(model.can_load(group, seen) for seen in accepted):
@@ -177,24 +184,31 @@ class OnlyCopies:
 
     def __init__(self):
         self._meanings = {}  # By dimension and key, the version that the key has ever meant.
+        self._members = {}  # Likewise, its member.
         self._keys = {}  # By dimension and version, its key after the last step.
         self._targets = {}  # By mart and row, its Target values after the last step.
 
     def forget(self, mart):
-        for memory in (self._meanings, self._keys, self._targets):
+        for memory in (self._meanings, self._members, self._keys, self._targets):
             memory.pop(mart, None)
 
-    def check(self, project, tables):
+    def check(self, model, tables):
+        project = model.project
         for mart in MARTS:
             if not project.has(mart):
                 self.forget(mart)
                 continue
             if mart in DIMENSIONS:
-                self._check_keys(project, tables, mart)
+                self._check_keys(model, tables, mart)
             self._check_targets(project, tables, mart)
 
-    def _check_keys(self, project, tables, mart):
+    def _check_keys(self, model, tables, mart):
+        project = model.project
         versions, meanings = _versions(project, tables, mart), self._meanings.setdefault(mart, {})
+        members = [(key, version[0] and abs(version[0])) for key, version in versions]
+        meant = [(key, self._members.setdefault(mart, {}).setdefault(key, member)) for key, member in members]
+        assert_same(f"A key of {mart} has come to mean another member", members, meant)
+        versions = [(key, version) for key, version in versions if _is_lasting(model, mart, version)]
         meant = [(key, meanings.setdefault(key, version)) for key, version in versions]
         assert_same(f"A key of {mart} has come to mean another version", versions, meant)
         before = self._keys.get(mart, {})
@@ -203,6 +217,7 @@ class OnlyCopies:
         self._keys[mart] = keys = {version: key for key, version in versions}
         is_on_query = mart == "DimPlace" or (mart == "DimLegacy" and project[mart] != "object")
         lasting = [version for version in before if is_on_query or version[-1] in IMPORTED_CITIES]
+        lasting = [version for version in lasting if _is_lasting(model, mart, version)]
         assert_same(f"{mart} has lost versions", [version for version in lasting if version in keys], lasting)
 
     def _check_targets(self, project, tables, mart):
@@ -213,6 +228,15 @@ class OnlyCopies:
             rows = tables.pick(project.table("mart", mart), *columns)
             assert_same(f"{mart} has lost Target values", rows, [before.get(row[0], row) for row in rows])
             self._targets[mart] = {row[0]: row for row in rows}
+
+
+def _is_lasting(model, mart, version):
+    """Tell whether a version is out of reach of erasures, and of `retain`, which makes a later one the first."""
+    member, start, *_ = version
+    is_on_object = mart == "DimCustomer" or model.project[mart] == "object"
+    horizon = model.horizons["Customer"]
+    may_be_first = is_on_object and horizon > DAYS.start and start and _time(start) <= datetime(2026, 1, horizon)
+    return not (model.is_erased(member) or may_be_first)
 
 
 def _versions(project, tables, mart):

@@ -1,15 +1,11 @@
-"""The steps of a life, and how a seed chooses them. Only the model is asked, so a seed is the same on any engine."""
+"""The steps of a life, and what each does to the model."""
 
-import random
 from dataclasses import dataclass, replace
-from itertools import count
 
-from tests.lifetime.contents import FLAWS, Content, random_content
-from tests.lifetime.model import DAYS, Model
-from tests.lifetime.project import GROUPS, MARTS, OPTIONS, OTHER_NAMES, SOURCES, TASKS, Kind, Project
-
-LENGTH = 4
-"""How many steps follow the first load."""
+from tests.lifetime.contents import Content
+from tests.lifetime.forgetting import ForgettingModel
+from tests.lifetime.model import DAYS
+from tests.lifetime.project import OPTIONS, OTHER_NAMES, Kind, Project
 
 
 class ImpossibleStepError(Exception):
@@ -31,6 +27,8 @@ class Land:
         seen = model.find(self.content)
         # The manual does not say whether a decision holds for bytes that return after a correction.
         require(not seen or not seen.decision or seen is model.seen[self.content.path][-1])
+        require(not (seen and seen.decision == "retracted" and model.is_sealed(self.content)))
+        require(self.content not in model.late.get(self.content.path, ()))
         model.storage[self.content.path] = self.content
 
     def __str__(self):
@@ -97,10 +95,20 @@ class Decide:
     by_number: bool
 
     def is_refused(self, model):
+        if model.is_sealed(self.content):
+            return self.verb == "approve" or self.content not in model.held_late()
         return self.verb == "approve" and model.is_beyond_approval(model.find(self.content))
 
     def apply(self, model):
-        seen = model.find(self.content)
+        seen, path = model.find(self.content), self.content.path
+        if self.content in model.held_late():
+            require(not seen and not self.by_number)
+            model.late[path][self.content] = "held" if self.is_refused(model) else "retracted"
+            return
+        if model.is_sealed(self.content):
+            require(seen and path not in model.late and seen is model.seen[path][-1])
+            require((self.verb == "approve") == (seen.decision == "retracted"))
+            return
         require(seen and (self.by_number or seen is model.seen[self.content.path][-1]))
         if self.verb == "retract":
             require(seen.decision != "retracted")
@@ -119,8 +127,30 @@ class Decide:
 
 
 @dataclass(frozen=True)
+class Erase:
+    key: int
+
+    def apply(self, model):
+        model.erase(self.key)
+
+    def __str__(self):
+        return f"erase Customer {self.key}"
+
+
+@dataclass(frozen=True)
+class Rerun:
+    thing: str
+
+    def apply(self, model):
+        require(model.project.has(self.thing))
+
+    def __str__(self):
+        return f"rerun {self.thing}"
+
+
+@dataclass(frozen=True)
 class Step:
-    """Some changes, and then the commands that apply them. A decision is always a step of its own."""
+    """Some changes, and then the commands that apply them. A decision, an erasure or a rerun is a step of its own."""
 
     changes: tuple
     rebuilds_first: bool = False
@@ -141,7 +171,7 @@ class Step:
         return [edit.option.split()[-1] for edit in self.of(Edit) if edit.kind == Kind.READING]
 
     def apply(self, model):
-        """Take the model through this step, and list the contents in use that it discards."""
+        """Take the model through this step, and name the sources and objects whose only copy of something it loses."""
         require(not any(Edit(rename.thing, False) in self.changes for rename in self.of(Rename)))
         # Whether a rebuild counts a file as gone before a run has looked at storage is left open.
         require(not (self.reread_sources and self.of(Land, Delete)))
@@ -152,16 +182,36 @@ class Step:
         # A row that was rejected stays so if its file is gone, which no fresh build under `onInvalid` can show.
         require(not any(Edit(f"lenient {seen.content.source}", True) in self.changes for seen in gone))
         lost = [seen for seen in gone if seen in model.in_use(seen.content.path)]
+        # What a group makes of sealed deliveries once their rows are discarded is left open.
+        require(not any(model.is_sealed(seen.content) for seen in gone))
+        outcomes, was_looked_up = model.sealed_outcomes(), model.project["lookup"]
         for change in self.changes:
             change.apply(model)
         model.forget(gone)
         model.read_storage()
+        # DWA need not read a file again that it has, so an erased field may or may not come back.
+        require(not (model.lacks_needed_fields() and self._may_reread))
+        # Which sealed rows are kept is DWA's choice. So a step may change their values, but not what becomes of them.
+        for group, now in model.sealed_outcomes().items():
+            require(
+                now in [outcomes[own] for own in outcomes if own == group or (group == "ranks" and own == "customers")]
+                or not now
+            )
+        require(was_looked_up or not model.project["lookup"] or model.horizons["rates"] == DAYS.start)
+        losing = model.drop_removed_history() | {seen.content.source for seen in lost if seen.rows}
+        # Whether a horizon moves before a rebuild or after it is left open.
+        require(not (model.age() and any(edit.kind not in (Kind.LABEL, Kind.RETAIN) for edit in self.of(Edit))))
         # Which of several files is held, if together they are a complete delivery with no rows, is left open too.
         require(not model.has_several_empty_files())
-        return lost
+        return losing
+
+    @property
+    def _may_reread(self):
+        edits = [edit for edit in self.of(Edit) if edit.kind in (Kind.READING, Kind.WIDENING, Kind.LIMIT)]
+        return bool(edits or self.of(Rerun) or Edit("sensitive", True) in self.changes)
 
     def __str__(self):
-        commands = "rebuild" if self.rebuilds_first else "" if self.of(Decide) else "run"
+        commands = "rebuild" if self.rebuilds_first else "" if self.of(Decide, Erase, Rerun) else "run"
         kill = f"kill after {self.kill_after} statements" if self.kill_after else ""
         return "\n".join(filter(None, [*map(str, self.changes), commands, kill]))
 
@@ -172,16 +222,14 @@ class Life:
     steps: tuple
 
     def is_possible(self):
-        model = Model(self.project)
         try:
-            for step in self.steps:
-                step.apply(model)
+            self.model()
         except ImpossibleStepError:
             return False
         return True
 
     def model(self):
-        model = Model(self.project)
+        model = ForgettingModel(self.project)
         for step in self.steps:
             step.apply(model)
         return model
@@ -193,117 +241,3 @@ class Life:
         lines = [f"start with {self.project.options}"]
         lines += [f"{number:2}. " + str(step).replace("\n", "\n    ") for number, step in enumerate(self.steps, 1)]
         return "\n".join(lines)
-
-
-def random_life(seed, length=LENGTH):
-    """Choose a project, its first files, and `length` more steps."""
-    chooser = _Chooser(random.Random(seed))
-    life = Life(chooser.project(), (chooser.first_step(),))
-    while len(life.steps) <= length:
-        if (longer := life.then(chooser.step(life.model(), is_early=len(life.steps) == 1))).is_possible():
-            life = longer
-    return life
-
-
-class _Chooser:
-    def __init__(self, chance):
-        self._chance, self._numbers = chance, count(1)
-
-    def project(self):
-        options = {}
-        for option, (kind, values) in OPTIONS.items():
-            share = {Kind.PART: 0.55, Kind.SETTING: 0.45, Kind.WIDENING: 0.1, Kind.LABEL: 0.15}.get(kind, 0.35)
-            if self._chance.random() < share:
-                options[option] = "imported" if kind == Kind.BASIS else self._chance.choice(values[1:])
-        return Project(options)
-
-    def first_step(self):
-        """Land a sound file of each source, and a few more of any kind."""
-        contents = [self._content(source, self._chance.randint(1, 3), "a", is_sound=True) for source in SOURCES]
-        contents += [self._new_content() for _ in range(3)]
-        by_path = {content.path: content for content in reversed(contents)}
-        return Step(tuple(Land(by_path[path]) for path in sorted(by_path)), kill_after=self._kill(500))
-
-    def step(self, model, *, is_early):
-        """Choose a step. Files come early, so that the decisions and edits after them have a history to work on."""
-        chance = self._chance
-        weights = {"files": 150 if is_early else 15, "decision": 22, "cosmetic": 18, "edit": 36, "rebuild": 2}
-        (kind,) = chance.choices(list(weights), list(weights.values()))
-        if kind == "decision" and model.seen:
-            return Step((self._decision(model),), kill_after=self._kill(170))
-        makers = {
-            "files": [self._file_change] * chance.randint(1, 6),
-            "cosmetic": [self._cosmetic_change] * chance.randint(1, 4),
-            "edit": [
-                self._edit,
-                *chance.sample([self._edit, self._file_change, self._cosmetic_change], chance.randint(0, 2)),
-            ],
-        }.get(kind, [])
-        changes = {_subject(change): change for change in (make(model) for make in makers)}
-        rebuilds_first = kind == "rebuild" or (kind == "edit" and chance.random() < 0.2)
-        return Step(tuple(changes.values()), rebuilds_first, self._kill(90 if kind == "cosmetic" else 220))
-
-    def _kill(self, statements):
-        """Choose whether and where to kill a step, which sends about this many statements."""
-        return self._chance.randint(1, statements) if self._chance.random() < 0.3 else None
-
-    def _content(self, source, day, part, *, is_sound):
-        flaw = None if is_sound else self._chance.choice(FLAWS[source])
-        return random_content(self._chance, next(self._numbers), source, day, part, flaw)
-
-    def _new_content(self):
-        chance = self._chance
-        source = chance.choice(["crm", "crm", "crm", "orders", "orders", "rates"])
-        part = "a" if source == "rates" else chance.choice("aab")
-        return self._content(source, chance.choice(DAYS), part, is_sound=chance.random() < 0.55)
-
-    def _file_change(self, model):
-        chance = self._chance
-        kind = chance.choices(["new", "correction", "sibling", "restore", "delete"], [4, 6, 2, 2, 2])[0]
-        histories = list(model.seen.values())
-        if not histories or kind == "new":
-            return Land(self._new_content())
-        if kind == "restore":
-            earlier = [seen for history in histories for seen in history[:-1]]
-            candidates = earlier if earlier and chance.random() < 0.8 else chance.choice(histories)
-            return Land(chance.choice(candidates).content)
-        weights = [3 if history[0].content.source == "crm" else 1 for history in histories]
-        known = chance.choices(histories, weights)[0][0].content
-        if kind == "delete":
-            return Delete(known.path)
-        part = "b" if kind == "sibling" and known.source != "rates" else known.part
-        return Land(self._content(known.source, known.day, part, is_sound=chance.random() < 0.4))
-
-    def _decision(self, model):
-        """Prefer contents that are held, retracted or corrected, where a decision has most to get wrong."""
-        chance = self._chance
-        contents = [seen for history in model.seen.values() for seen in history]
-        is_out = {seen: seen.decision == "retracted" or model.is_held(seen) for seen in contents}
-        seen = chance.choices(contents, [len(model.seen[seen.content.path]) + 2 * is_out[seen] for seen in contents])[0]
-        verb = "approve" if is_out[seen] and chance.random() < 0.75 else "retract"
-        return Decide(verb, seen.content, by_number=chance.random() < 0.5)
-
-    def _cosmetic_change(self, model):
-        if self._chance.random() < 0.4:
-            return self._edit(model, {Kind.LABEL})
-        optional = (*GROUPS, *MARTS, *TASKS, "Known")
-        return Rename(
-            self._chance.choice([thing for thing in OTHER_NAMES if thing not in optional or model.project.has(thing)])
-        )
-
-    def _edit(self, model, kinds=frozenset(Kind) - {Kind.LABEL, Kind.FIXED}):
-        options = [option for option, (kind, _) in OPTIONS.items() if kind in kinds]
-        weights = [{Kind.LIMIT: 2, Kind.READING: 3, Kind.BASIS: 6}.get(OPTIONS[option][0], 1) for option in options]
-        (option,) = self._chance.choices(options, weights)
-        return Edit(
-            option, self._chance.choice([value for value in OPTIONS[option][1] if value != model.project[option]])
-        )
-
-
-def _subject(change):
-    """Name what a change is made to. DWA would see only the last of two changes to one subject."""
-    if isinstance(change, Edit):
-        return "option", change.option
-    if isinstance(change, Rename):
-        return "name", change.thing
-    return "path", change.path if isinstance(change, Delete) else change.content.path

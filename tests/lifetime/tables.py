@@ -8,7 +8,7 @@ from datetime import date
 from decimal import Decimal
 
 LAYERS = ("published", "ensemble", "core", "mart")
-_SCHEMAS = ", ".join(f"'{schema}'" for schema in (*LAYERS, "own"))
+_SCHEMAS = ", ".join(f"'{schema}'" for schema in (*LAYERS, "dwa", "own"))
 _COLUMNS = {
     "duckdb": f"""SELECT schema_name, table_name, column_name, data_type, comment
         FROM duckdb_columns() WHERE schema_name IN ({_SCHEMAS})""",
@@ -19,9 +19,9 @@ _COLUMNS = {
         FROM INFORMATION_SCHEMA.COLUMNS JOIN (VALUES ({_SCHEMAS.replace(", ", "), (")})) AS own (name)
         ON TABLE_SCHEMA = CASE own.name WHEN 'own' THEN '' ELSE '{{prefix}}' END + own.name""",
 }
-_LOGS = ("dwa.files", "dwa.runs", "dwa.task_runs", "dwa.check_results", "dwa.decisions")
+_LOGS = ("dwa.files", "dwa.runs", "dwa.task_runs", "dwa.check_results", "dwa.decisions", "dwa.erasures")
 # The manual names neither the tables under Published's views nor those that keep numbered keys.
-_INTERNAL = re.compile(r"published\..*rows|ensemble\.keys.*")
+_INTERNAL = re.compile(r"published\..*rows|ensemble\.keys.*|dwa\..*")
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,15 @@ class Tables:
     """By table and column in lower case: both as they are spelled, the type and the comment."""
     rows: dict
     """By table, its rows as dictionaries. Times are text."""
+    internal: dict
+    """Likewise for those tables that the manual does not describe."""
 
     def __getitem__(self, table):
-        assert table in self.rows, f"There is no table {table}, only {sorted(self.rows)}."
-        return self.rows[table]
+        assert table in self.all_rows(), f"There is no table {table}, only {sorted(self.rows)}."
+        return self.all_rows()[table]
+
+    def all_rows(self):
+        return self.rows | self.internal
 
     def pick(self, table, *columns):
         missing = set(columns) - set(self.columns.get(table, columns))
@@ -41,29 +46,43 @@ class Tables:
         return [tuple(row[column] for column in columns) for row in self[table]]
 
 
-def read_tables(site):
+def read_tables(site, erased=()):
+    """`erased` has the erased keys in their order. Each one's token is given as the key's negative."""
     columns, target = {}, site.settings["target"]
-    for schema, table, column, *details in site.rows(
-        _COLUMNS[target["type"]].format(prefix=target.get("schemaPrefix", ""))
-    ):
-        if not _INTERNAL.fullmatch(name := f"{schema}.{table}".lower()):
-            columns.setdefault(name, {})[column.lower()] = (table, column, *details)
-    rows = {name: [] for name in (*columns, *_LOGS)}
-    if target["type"] == "sqlserver":
-        return Tables(columns, _one_by_one(site, rows))
-    queries = [f"SELECT '{name}', CAST(to_json(whole) AS TEXT) FROM {name} AS whole" for name in rows]
-    for name, text in site.rows(" UNION ALL ".join(queries)):
-        rows[name].append({column.lower(): value for column, value in json.loads(text, parse_float=Decimal).items()})
-    return Tables(columns, rows)
-
-
-def _one_by_one(site, names):
-    def as_in_json(value):
-        return value.isoformat() if isinstance(value, date) else value
-
     with site.opened(read_only=True) as embedded, embedded.services.warehouse.session() as session:
-        found = {name: session.query(f"SELECT * FROM {name}") for name in names}
-    return {name: [{key.lower(): as_in_json(row[key]) for key in row} for row in own] for name, own in found.items()}
+
+        def rows_of(sql):
+            return [row for batch in session.stream(sql)[1] for row in batch]
+
+        for schema, table, column, *details in rows_of(
+            _COLUMNS[target["type"]].format(prefix=target.get("schemaPrefix", ""))
+        ):
+            columns.setdefault(f"{schema}.{table}".lower(), {})[column.lower()] = (table, column, *details)
+        # Only an erasure has all of the internal tables searched.
+        names = [name for name in columns if erased or name in (*_LOGS, "dwa.epochs") or not _INTERNAL.fullmatch(name)]
+        if target["type"] == "sqlserver":
+            found = {name: session.query(f"SELECT * FROM {name}") for name in names}
+        else:
+            found = {name: [] for name in names}
+            queries = [f"SELECT '{name}', CAST(to_json(whole) AS TEXT) FROM {name} AS whole" for name in names]
+            for name, text in rows_of(" UNION ALL ".join(queries)):
+                found[name].append(json.loads(text, parse_float=Decimal))
+    keys = _keys_by_token(found, erased)
+    found = {name: [{key.lower(): _plain(row[key], keys) for key in row} for row in own] for name, own in found.items()}
+    internal = {name: found.pop(name) for name in names if _INTERNAL.fullmatch(name) and name not in _LOGS}
+    return Tables({name: columns[name] for name in found if name not in _LOGS}, found, internal)
+
+
+def _keys_by_token(found, erased):
+    tokens = {row["erasure_id"]: row["token"] for row in found.get("dwa.erased_keys", ())}
+    erasures = sorted(found["dwa.erasures"], key=lambda row: row["erased_at"]) if erased else ()
+    return {-tokens[row["erasure_id"]]: -key for row, key in zip(erasures, erased, strict=False)}
+
+
+def _plain(value, keys_by_token):
+    if isinstance(value, int | Decimal):
+        return keys_by_token.get(value, value)
+    return value.isoformat() if isinstance(value, date) else value
 
 
 def assert_same(what, found, expected):

@@ -48,7 +48,7 @@ class Warehouse:
             result = self.site.command(*arguments, "--json")
             assert result.stdout.startswith("{"), f"dwa {' '.join(arguments)} has no report:\n{result.output}"
             report = json.loads(result.stdout)
-            is_troubled = bool(report.get("error") or report["problems"])
+            is_troubled = bool(report.get("error") or report["problems"] or not report.get("isFinished", True))
             assert bool(result.exit_code) == is_troubled, f"The exit status is {result.exit_code} after {report}."
             return report | {"exit": result.exit_code}
         return None

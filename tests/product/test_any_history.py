@@ -6,8 +6,8 @@
 import pytest
 
 from tests.harness import Site
+from tests.lifetime.choosing import random_life
 from tests.lifetime.play import play
-from tests.lifetime.steps import random_life
 
 
 @pytest.fixture
