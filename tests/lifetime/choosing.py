@@ -6,16 +6,17 @@ from itertools import count
 from tests.lifetime.contents import FLAWS, content_like, random_content
 from tests.lifetime.model import DAYS
 from tests.lifetime.project import GROUPS, MARTS, OPTIONS, OTHER_NAMES, SOURCES, TASKS, Kind, Project
-from tests.lifetime.steps import Decide, Delete, Edit, Erase, Land, Life, Rename, Rerun, Step
+from tests.lifetime.steps import Decide, Delete, Edit, Erase, Land, LandVisits, Life, Rename, Rerun, RetractVisits, Step
+from tests.lifetime.visits import random_visits
 
-LENGTH = 5
+LENGTH = 4
 """How many steps follow the first load."""
 
 
 def random_life(seed, length=LENGTH):
     """Choose a project, its first files, and `length` more steps."""
     chooser = _Chooser(random.Random(seed))
-    life = Life(chooser.project(), (chooser.first_step(),))
+    life = Life(project := chooser.project(), (chooser.first_step(project),))
     while len(life.steps) <= length:
         if (longer := life.then(chooser.step(life.model(), is_early=len(life.steps) == 1))).is_possible():
             life = longer
@@ -32,29 +33,36 @@ class _Chooser:
             share = {Kind.PART: 0.55, Kind.SETTING: 0.45, Kind.WIDENING: 0.1, Kind.LABEL: 0.15, Kind.RETAIN: 0.25}.get(
                 kind, 0.35
             )
-            if self._chance.random() < share:
+            if self._chance.random() < (0.45 if option == "visits" else share):
                 options[option] = "imported" if kind == Kind.BASIS else self._chance.choice(values[1:])
         return Project(options)
 
-    def first_step(self):
+    def first_step(self, project):
         """Land a sound file of each source, and a few more of any kind."""
         contents = [self._content(source, self._chance.randint(1, 3), "a", is_sound=True) for source in SOURCES]
         contents += [self._new_content() for _ in range(3)]
         by_path = {content.path: content for content in reversed(contents)}
-        return Step(tuple(Land(by_path[path]) for path in sorted(by_path)), kill_after=self._kill(500))
+        changes = [Land(by_path[path]) for path in sorted(by_path)]
+        days = self._chance.sample(DAYS[:3], 1 if project["visits"] == "undated" else 2) if project["visits"] else ()
+        return Step((*changes, *(self._visits(project, day) for day in days)), kill_after=self._kill(500))
+
+    def _visits(self, project, day):
+        return LandVisits(random_visits(self._chance, next(self._numbers), project["visits"], day))
 
     def step(self, model, *, is_early):
         """Choose a step. Files come early, so that the decisions and edits after them have a history to work on."""
         chance = self._chance
         weights = {"files": 200 if is_early else 22, "decision": 22, "cosmetic": 12, "edit": 40, "rebuild": 2}
-        weights |= {"erasure": 10 if model.erased else 36, "retain": 8, "rerun": 4}
+        weights |= {"erasure": 10 if model.erased else 36, "retain": 8, "rerun": 4, "visits": 6 * bool(model.visits)}
         (kind,) = chance.choices(list(weights), list(weights.values()))
         if kind == "decision" and model.seen:
             return Step((self._decision(model),), kill_after=self._kill(170))
         if kind == "erasure":
             return Step((Erase(chance.choice([1, 1, 2, 2, 3, 3, 4, 9])),), kill_after=self._kill(260))
+        if kind == "visits":
+            return Step((RetractVisits(chance.choice(model.visits)),), kill_after=self._kill(150))
         if kind == "rerun":
-            return Step((Rerun(chance.choice([*SOURCES, *GROUPS])),), kill_after=self._kill(150))
+            return Step((Rerun(chance.choice([*SOURCES, *GROUPS, "visits"])),), kill_after=self._kill(150))
         makers = {
             "retain": [lambda model: self._edit(model, {Kind.RETAIN})] * chance.randint(1, 3),
             "files": [self._file_change] * chance.randint(1, 6),
@@ -85,6 +93,8 @@ class _Chooser:
     def _file_change(self, model):
         chance = self._chance
         kind = chance.choices(["new", "next", "correction", "sibling", "restore", "delete"], [3, 4, 6, 2, 2, 2])[0]
+        if model.project["visits"] and chance.random() < 0.3:
+            return self._visits(model.project, chance.choice(DAYS))
         histories = list(model.seen.values())
         if not histories or kind == "new":
             return Land(self._new_content())
@@ -135,6 +145,8 @@ def _subject(change):
     """Name what a change is made to. DWA would see only the last of two changes to one subject."""
     if isinstance(change, Edit):
         return "option", change.option
+    if isinstance(change, LandVisits):
+        return "path", change.visits.path
     if isinstance(change, Rename):
         return "name", change.thing
     return "path", change.path if isinstance(change, Delete) else change.content.path

@@ -11,7 +11,7 @@ from tests.lifetime.tables import assert_same
 
 def markers_of(model):
     """List the texts that only the erased people's values have."""
-    fields = ["name", "email", "credit", *["address"] * model.project["sensitive address"]]
+    fields = ["name", "email", "credit", "note", *["address"] * model.project["sensitive address"]]
     return [marker(field, key) for key in model.erased for field in fields]
 
 
@@ -38,7 +38,7 @@ def check_horizons(model, tables):
     found = {
         name: _day(horizon) or DAYS.start
         for kind, name, horizon in tables.pick("dwa.epochs", "kind", "name", "horizon")
-        if kind == "source"
+        if kind == "source" and name != "visits"
     }
     expected = {project.name(source): model.horizons[source] for source in SOURCES}
     assert_same("The horizons differ from the model", found.items(), expected.items())

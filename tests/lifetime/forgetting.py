@@ -15,6 +15,8 @@ class ForgettingModel(Model):
         self.erased = []
         self.horizons = dict.fromkeys((*SOURCES, *AGEING_OBJECTS), DAYS.start)
         self.late = {}  # By path, the content that is held because its day is sealed.
+        self.visits = []  # The deliveries of that source that stand, as they came.
+        self.visits_horizon, self.last_visits_day = DAYS.start, 0
         self._sealed_states = {}  # By group and day, the attributes of each key as they were sealed.
 
     # Erasure
@@ -110,6 +112,8 @@ class ForgettingModel(Model):
             self._seal(source)
         for thing in AGEING_OBJECTS:
             self.horizons[thing] = max(self.horizons[thing], self.wanted_horizon(thing))
+        if (retain := self.project["retain visits"]) is not None:
+            self.visits_horizon = max([self.visits_horizon, *(visits.day - retain for visits in self.visits)])
         return self.horizons != before
 
     def _seal(self, source):

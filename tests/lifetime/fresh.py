@@ -3,6 +3,8 @@
 from dataclasses import replace
 from itertools import zip_longest
 
+from dwa_core.deploy.deploy import deploy
+from dwa_core.runtime.erasing import erase
 from tests.lifetime.model import DAYS
 from tests.lifetime.project import OPTIONS, SOURCES, Kind
 from tests.lifetime.tables import LAYERS, assert_same
@@ -22,13 +24,19 @@ def build_fresh(model, warehouse):
     for option in (option for option, (kind, _) in OPTIONS.items() if kind == Kind.RETAIN):
         project = project.with_option(option, None)
     project.write(warehouse.site)
-    for key in model.erased:
-        warehouse.call("erase", project.name("Customer"), str(key))
+    if model.erased:
+        with warehouse.site.opened() as embedded:
+            deploy(embedded.services)
+            for key in model.erased:
+                erase(embedded.services, project.name("Customer"), [[str(key)]], "tester")
     # A path with no content in use still makes its delivery partial.
     needed = [model.in_use(path) or model.standing(path)[:1] for path in model.seen]
-    for contents in list(zip_longest(*needed)) or [()]:
+    visits = [[one] for one in model.visits] if project["visits"] == "undated" else [model.visits]
+    for deliveries, *contents in list(zip_longest(visits, *needed)) or [[()]]:
         for seen in filter(None, contents):
             warehouse.land(seen.as_read(), project)
+        for delivery in deliveries or ():
+            delivery.land(warehouse.site)
         warehouse.call("run")
     for contents in needed:
         for seen in contents:
@@ -48,6 +56,12 @@ def check_equals_fresh(model, tables, fresh):
     pruned = {project.table("published", source) for source in sealed}
     pruned |= {project.table("mart", "FactFile")} if "crm" in sealed else set()
     is_whole = model.has_whole_history()
+    if model.visits_horizon > DAYS.start:
+        pruned |= {name for name in tables.columns if name.startswith("published.visits")}
+        # A whole timeline corrects the past, and so may a period's end, but not where that is sealed.
+        if project["visits"] in ("timelines", "periods"):
+            is_whole = False
+            pruned.add(project.table("mart", "DailyVisit"))
     legacy = project.table("mart", "DimLegacy")
     names = [name for layer in LAYERS for name in sorted(tables.columns) if name.startswith(layer) and name != legacy]
     fresh_names = [name for name in fresh.columns if name.startswith(LAYERS)]
@@ -55,9 +69,9 @@ def check_equals_fresh(model, tables, fresh):
     for name in names:
         found, expected = tables.columns[name].values(), fresh.columns[name].values()
         assert_same(f"The columns of {name} differ from a fresh build", found, expected)
-        found, expected = _derived_rows(model, tables, name), _derived_rows(model, fresh, name)
         if name in pruned:
             continue
+        found, expected = _derived_rows(model, tables, name), _derived_rows(model, fresh, name)
         if not is_whole:
             found, expected = _present_rows(project, name, found), _present_rows(project, name, expected)
         assert_same(f"{name} differs from a fresh build", found, expected)

@@ -9,15 +9,23 @@ from tests.lifetime import erased, promises
 from tests.lifetime.forgetting import ForgettingModel
 from tests.lifetime.fresh import build_fresh, check_equals_fresh
 from tests.lifetime.project import DIMENSIONS, GROUPS, MARTS, Kind
-from tests.lifetime.steps import Decide, Delete, Edit, Erase, Land, Rerun
+from tests.lifetime.steps import Decide, Delete, Edit, Erase, Land, LandVisits, Rerun, RetractVisits
 from tests.lifetime.tables import assert_same, read_tables
 from tests.lifetime.thrift import thrifty
 from tests.lifetime.warehouse import Warehouse
 
 
-@thrifty()
 def play(life, site, fresh_site):
     """Play all steps on one site, and build the other anew. A failure is given a note of the steps so far."""
+    for own in (site, fresh_site):
+        if own.settings["target"]["type"] == "duckdb":
+            # A file that stays open cannot be confined a second time.
+            own.configure(target=own.settings["target"] | {"externalAccess": True})
+    with thrifty() as close_databases:
+        _play(life, site, fresh_site, close_databases)
+
+
+def _play(life, site, fresh_site, close_databases):
     player, played = _Player(life.project, Warehouse(site)), replace(life, steps=())
     model = player.model
     try:
@@ -26,6 +34,7 @@ def play(life, site, fresh_site):
                 played = played.then(step)
                 player.take(step)
         if model.erased:
+            close_databases()
             assert_same("Erased values are left", files_with(site, *erased.markers_of(model)), [])
         build_fresh(model, Warehouse(fresh_site))
         check_equals_fresh(model, player.tables, read_tables(fresh_site, model.erased))
@@ -49,8 +58,8 @@ class _Player:
         before, self.calls = self.model.project, []
         self._may_be_paused = any(edit.may_pause(before) for edit in step.of(Edit))
         self._warehouse.kill_after(step.kill_after)
-        if step.of(Erase, Rerun):
-            report = self._erase_or_rerun(step)
+        if step.of(Erase, Rerun, RetractVisits):
+            report = self._command(step)
         else:
             report = self._decide(step) if step.of(Decide) else self._change(step, before)
         self._warehouse.kill_after(None)
@@ -76,13 +85,13 @@ class _Player:
     def _read(self):
         return read_tables(self._warehouse.site, self.model.erased)
 
-    def _erase_or_rerun(self, step):
+    def _command(self, step):
         step.apply(self.model)
-        (change,), name = step.changes, self.model.project.name
-        if isinstance(change, Rerun):
-            return self._call("rerun", name(change.thing))
-        report = self._call("erase", name("Customer"), str(change.key))
-        assert "error" not in report, f"dwa erase refused: {report}"
+        (change,) = step.changes
+        if isinstance(change, RetractVisits) and change.visits.shape == "undated":
+            self._warehouse.kill_after(None)  # Called a second time, this would take out the delivery before it.
+        report = self._call(*change.arguments(self.model.project))
+        assert "error" not in report, f"The command refused: {report}"
         return self._run() if len(self.calls) > 1 else report
 
     def _groups_with_news(self):
@@ -125,6 +134,8 @@ class _Player:
         project.write(self._warehouse.site)
         for change in step.of(Land):
             self._warehouse.land(change.content, project)
+        for change in step.of(LandVisits):
+            change.visits.land(self._warehouse.site)
         for change in step.of(Delete):
             self._warehouse.delete(change.path)
         if step.rebuilds_first:

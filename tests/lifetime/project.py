@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from tests.harness import group, model, source, task
+from tests.lifetime import visits
 
 
 class Kind(Enum):
@@ -64,6 +65,9 @@ OPTIONS = {
     "nullValues of orders": (Kind.READING, OFF_ON),
     "DimLegacy": (Kind.BASIS, (None, "imported", "query", "object")),
     **{f"retain {name}": (Kind.RETAIN, (None, 0, 1, 2)) for name in ("crm", "orders", "rates", "Customer", "Sale")},
+    "retain visits": (Kind.RETAIN, (None, 0, 1, 2)),
+    "DailyVisit": (Kind.FIXED, OFF_ON),
+    "visits": (Kind.FIXED, visits.SHAPES),
     "surrogateKeys": (Kind.FIXED, ("hash", "sequence")),
     "sensitive id": (Kind.FIXED, OFF_ON),
     "sensitive address": (Kind.FIXED, OFF_ON),
@@ -139,6 +143,9 @@ class Project:
         """Give the names of the two Target columns, in the order of their configurations."""
         return ("Memo", "Mark") if self["swapped Target names"] else ("Mark", "Memo")
 
+    def id_type(self):
+        return _field_type(self, "id")
+
     def retain(self, thing):
         days = self.options.get(f"retain {thing}")
         return {} if days is None else {"retain": f"{days}d"}
@@ -157,7 +164,9 @@ class Project:
             if self["Target columns"]
         ]
         site.configure(naming=naming, surrogateKeys=self["surrogateKeys"], configurations=targets)
-        site.declare(_sources(self), _objects(self), _groups(self))
+        sources, objects, groups, marts = visits.declarations(self)
+        site.declare(_sources(self) + sources, _objects(self) + objects, _groups(self) + groups)
+        site.write("marts/visits.yaml", marts)
         followups = self.followups()
         for folder, things in (("marts", MARTS), ("tasks", TASKS), ("checks", ("Known",))):
             site.write(f"{folder}/all.yaml", [followups[thing] for thing in things if thing in followups])

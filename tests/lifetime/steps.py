@@ -6,6 +6,7 @@ from tests.lifetime.contents import Content
 from tests.lifetime.forgetting import ForgettingModel
 from tests.lifetime.model import DAYS
 from tests.lifetime.project import OPTIONS, OTHER_NAMES, Kind, Project
+from tests.lifetime.visits import Visits
 
 
 class ImpossibleStepError(Exception):
@@ -33,6 +34,37 @@ class Land:
 
     def __str__(self):
         return f"land {self.content}"
+
+
+@dataclass(frozen=True)
+class LandVisits:
+    visits: Visits
+
+    def apply(self, model):
+        new, is_undated = self.visits, self.visits.shape == "undated"
+        require(new.shape == model.project["visits"] and new.day >= model.visits_horizon)
+        require(not is_undated or new.day > model.last_visits_day)
+        model.visits = [*(visits for visits in model.visits if visits.day != new.day), new]
+        model.last_visits_day = new.day
+
+    def __str__(self):
+        return f"land {self.visits}"
+
+
+@dataclass(frozen=True)
+class RetractVisits:
+    visits: Visits
+
+    def apply(self, model):
+        require(self.visits in model.visits and self.visits.day >= model.visits_horizon)
+        require(self.visits.shape != "undated" or self.visits.day == model.last_visits_day)
+        model.visits.remove(self.visits)
+
+    def arguments(self, project):
+        return "retract", self.visits.path
+
+    def __str__(self):
+        return f"retract {self.visits.path}"
 
 
 @dataclass(frozen=True)
@@ -133,6 +165,9 @@ class Erase:
     def apply(self, model):
         model.erase(self.key)
 
+    def arguments(self, project):
+        return "erase", project.name("Customer"), str(self.key)
+
     def __str__(self):
         return f"erase Customer {self.key}"
 
@@ -143,6 +178,9 @@ class Rerun:
 
     def apply(self, model):
         require(model.project.has(self.thing))
+
+    def arguments(self, project):
+        return "rerun", project.name(self.thing)
 
     def __str__(self):
         return f"rerun {self.thing}"
@@ -174,7 +212,7 @@ class Step:
         """Take the model through this step, and name the sources and objects whose only copy of something it loses."""
         require(not any(Edit(rename.thing, False) in self.changes for rename in self.of(Rename)))
         # Whether a rebuild counts a file as gone before a run has looked at storage is left open.
-        require(not (self.reread_sources and self.of(Land, Delete)))
+        require(not (self.reread_sources and self.of(Land, LandVisits, Delete)))
         gone = [seen for source in self.reread_sources for seen in model.gone(source)]
         # So is whether an unreadable file that is gone still makes its delivery partial.
         require(all(seen.content.flaw != "lacks a field" for seen in gone))
@@ -211,7 +249,7 @@ class Step:
         return bool(edits or self.of(Rerun) or Edit("sensitive", True) in self.changes)
 
     def __str__(self):
-        commands = "rebuild" if self.rebuilds_first else "" if self.of(Decide, Erase, Rerun) else "run"
+        commands = "rebuild" if self.rebuilds_first else "" if self.of(Decide, Erase, Rerun, RetractVisits) else "run"
         kill = f"kill after {self.kill_after} statements" if self.kill_after else ""
         return "\n".join(filter(None, [*map(str, self.changes), commands, kill]))
 

@@ -1,20 +1,46 @@
 """Spares a life the work that tests nothing."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import duckdb
 
 from dwa_core.project import reading
+from dwa_core.warehouse import purging
+
+
+class _Databases:
+    """Keeps each DuckDB file open from one command to the next, and gives it one thread for its few rows."""
+
+    def __init__(self):
+        self._connect, self._opened = duckdb.connect, {}
+
+    def connect(self, database=":memory:", read_only=False, config=None):
+        config = (config or {}) | {"threads": 1}
+        if (
+            database == ":memory:"
+            or "enable_external_file_cache" not in config
+            or not str(database).endswith(".duckdb")
+        ):
+            return self._connect(database, read_only, config)
+        if database not in self._opened:
+            self._opened[database] = self._connect(database, False, config)
+        return self._opened[database].cursor()
+
+    def close(self):
+        while self._opened:
+            self._opened.popitem()[1].close()
+
+    def purge(self, database, folder, memory_limit):
+        if (folder / purging._REQUEST).exists():
+            self.close()
+        purging.purge_if_requested(database, folder, memory_limit)
 
 
 @contextmanager
 def thrifty():
-    """Give DuckDB one thread, as its tables have a few rows, and resolve a project only when its files have changed."""
-    connect, read_project, projects = duckdb.connect, reading.read_project, {}
-
-    def connect_with_one_thread(database=":memory:", read_only=False, config=None):
-        return connect(database, read_only, (config or {}) | {"threads": 1})
+    """Reopen no database, and resolve no project whose files are as they were. Give a function that closes all."""
+    databases, read_project, projects = _Databases(), reading.read_project, {}
 
     def read_once(folder, environment=None, *, expands=True, is_strict=False):
         texts = tuple(path.read_text() for path in [folder / "dwa.yaml", *sorted(folder.glob("*/*.yaml"))])
@@ -22,9 +48,14 @@ def thrifty():
             projects[key] = read_project(folder, environment, expands=expands, is_strict=is_strict)
         return projects[key]
 
-    with (
-        mock.patch("duckdb.connect", connect_with_one_thread),
-        mock.patch("dwa_core.project.reading.read_project", read_once),
-        mock.patch("tests.harness.read_project", read_once),
-    ):
-        yield
+    replacements = {
+        "duckdb.connect": databases.connect,
+        "dwa_core.warehouse.duckdb.purge_if_requested": databases.purge,
+        "dwa_core.project.reading.read_project": read_once,
+        "tests.harness.read_project": read_once,
+    }
+    with ExitStack() as stack:
+        for name, replacement in replacements.items():
+            stack.enter_context(mock.patch(name, replacement))
+        stack.callback(databases.close)
+        yield databases.close
