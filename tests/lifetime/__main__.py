@@ -70,7 +70,7 @@ def main():
     parser.add_argument("--shrink", action="store_true", help="Reduce each failure to as few steps as still show it.")
     options = parser.parse_args()
     gc.set_threshold(500_000)
-    seeds, failed, began = range(options.first, options.last + 1), [], time.monotonic()
+    seeds, failed = range(options.first, options.last + 1), []
     with Engines() as engines:
         engine = engines["postgres" if options.postgres else "duckdb"]
         for seed in seeds:
@@ -80,8 +80,10 @@ def main():
                 error = shrink(life, error, engine) if options.shrink else error
                 lines = traceback.format_exception(error, limit=0 if isinstance(error, AssertionError) else -6)
                 print(f"Seed {seed} fails. {''.join(lines)}", flush=True)
-    seconds = (time.monotonic() - began) / len(seeds)
-    print(f"{len(seeds) - len(failed)} of {len(seeds)} seeds pass, at {seconds:.1f} s each. Failed: {failed}")
+            if seed % 25 == 24:
+                print(f"Played up to seed {seed}. Failed: {failed}", flush=True)
+    seconds = time.process_time() / len(seeds)
+    print(f"{len(seeds) - len(failed)} of {len(seeds)} seeds pass, at {seconds:.1f} CPU seconds each. Failed: {failed}")
     return int(bool(failed))
 
 

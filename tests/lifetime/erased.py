@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from tests.erasing import files_with
 from tests.lifetime.contents import marker
 from tests.lifetime.forgetting import AGEING_OBJECTS
 from tests.lifetime.model import DAYS
@@ -9,7 +10,7 @@ from tests.lifetime.project import SOURCES
 from tests.lifetime.tables import assert_same
 
 
-def markers_of(model):
+def _markers_of(model):
     """List the texts that only the erased people's values have."""
     fields = ["name", "email", "credit", "note", *["address"] * model.project["sensitive address"]]
     return [marker(field, key) for key in model.erased for field in fields]
@@ -17,7 +18,7 @@ def markers_of(model):
 
 def check_erased(model, tables):
     """No table of DWA's has a value of an erased key, and no dimension has an attribute for it."""
-    project, markers = model.project, markers_of(model)
+    project, markers = model.project, _markers_of(model)
     for name, rows in tables.all_rows().items():
         # A table that a task made is out of reach, once that task is gone.
         if name != "own.copied" or project["Copy"]:
@@ -30,6 +31,13 @@ def check_erased(model, tables):
             expected = [(model.shown_key(abs(row[0])), *[None] * len(columns)) for row in rows]
             assert_same(f"{mart} has erased values", rows, expected)
     assert_same("Erasures are unfinished", [row for row in tables["dwa.erasures"] if not row["finished_at"]], [])
+
+
+def check_files(model, tables, site):
+    """No file of DWA's has an erased value, not even in a database's free blocks, unless a task's table has it."""
+    copied = str(tables.rows.get("own.copied")).lower()
+    markers = [text for text in _markers_of(model) if text not in copied]
+    assert_same("Erased values are left", files_with(site, *markers), [])
 
 
 def check_horizons(model, tables):

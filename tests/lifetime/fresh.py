@@ -10,7 +10,7 @@ from tests.lifetime.project import OPTIONS, SOURCES, Kind
 from tests.lifetime.tables import LAYERS, assert_same
 
 _AUDIT_COLUMNS = ("dwa_loaded_at", "dwa_run_id", "dwa_record_source", "dwa_content_id")
-_SEQUENCE_KEYS = ("dwa_key", "dwa_parent_key")
+_KEYS = ("dwa_key", "dwa_parent_key")
 
 
 def build_fresh(model, warehouse):
@@ -95,8 +95,10 @@ def _derived_rows(model, tables, name):
     project = model.project
     column, rows = project.column, tables[name]
     left_out = {*_AUDIT_COLUMNS, *map(column, ("RowAuditId", "RowRecordSource", *project.target_columns()))}
-    if project["surrogateKeys"] == "sequence" or (model.erased and project["sensitive id"]):
-        left_out |= set(_SEQUENCE_KEYS)
+    if project["surrogateKeys"] == "sequence":
+        left_out |= set(_KEYS)
+    if model.erased and project["sensitive id"]:
+        left_out |= {*_KEYS, column("RowHashType1")}  # Each warehouse draws its own tokens.
     if name == project.table("mart", "DimPlace"):
         rows = [row for row in rows if row[column("RowIsCurrent")] and not row[column("RowIsDeleted")]]
         left_out |= {column("DimPlace", "Key"), column("RowStartDate")}

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from unittest import mock
 
-from tests.erasing import files_with
 from tests.lifetime import erased, promises
 from tests.lifetime.forgetting import ForgettingModel
 from tests.lifetime.fresh import build_fresh, check_equals_fresh
@@ -35,7 +34,7 @@ def _play(life, site, fresh_site, close_databases):
                 player.take(step)
         if model.erased:
             close_databases()
-            assert_same("Erased values are left", files_with(site, *erased.markers_of(model)), [])
+            erased.check_files(model, player.tables, site)
         build_fresh(model, Warehouse(fresh_site))
         check_equals_fresh(model, player.tables, read_tables(fresh_site, model.erased))
     except Exception as error:

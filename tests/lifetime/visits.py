@@ -94,9 +94,9 @@ def declarations(project):
     objects = [model("Visit", "*Code", "Trip:Integer", *["Note"] * (not is_nested), relations=[{"to": customer}])]
     if is_nested:
         fields += [{"fieldKey": "stop", "dataType": "Integer", "path": "stops[]"}, note | {"path": "stops[]"}]
-        mappings += ["stop>Stop.Step", "note>Stop.Note"]
-        relations = [{"to": "Visit", "businessKey": True}, {"to": customer}]
-        objects.append(model("Stop", "*Step:Integer", "Note", relations=relations))
+        mappings += ["visit>Stop.VisitCode", "stop>Stop.Step", "note>Stop.Note"]
+        relations = [{"to": "Visit"}, {"to": customer}]
+        objects.append(model("Stop", "*VisitCode", "*Step:Integer", "Note", relations=relations))
     else:
         fields += ["action", "position:Integer", "began:Timestamp", "ended:Timestamp", note]
         mappings.append(
