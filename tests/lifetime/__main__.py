@@ -1,7 +1,6 @@
 """Plays many lives by hand: `python -m tests.lifetime FIRST LAST [--postgres] [--shrink]`."""
 
 import argparse
-import gc
 import sys
 import time
 import traceback
@@ -14,6 +13,7 @@ from tests.harness import Site
 from tests.lifetime.choosing import LENGTH, random_life
 from tests.lifetime.play import play
 from tests.lifetime.project import Project
+from tests.tuning import tune_process
 
 
 def failure_of(life, engine):
@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--steps", type=int, default=LENGTH, help="How many steps follow the first load.")
     parser.add_argument("--shrink", action="store_true", help="Reduce each failure to as few steps as still show it.")
     options = parser.parse_args()
-    gc.set_threshold(500_000)
+    tune_process()
     seeds, failed = range(options.first, options.last + 1), []
     with Engines() as engines:
         engine = engines["postgres" if options.postgres else "duckdb"]
