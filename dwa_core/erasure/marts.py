@@ -18,7 +18,7 @@ from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.project.marts.resolved import Mart, Origin, OutputColumn, TechnicalColumn
 from dwa_core.project.resolve.catalog import Catalog
-from dwa_core.project.resolve.erasing import Holder, KeyList, Reach
+from dwa_core.project.resolve.erasing import KeyHolder, KeyList, Reach
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.published import Field
 from dwa_core.project.spec.columns import Column
@@ -31,14 +31,14 @@ from dwa_core.warehouse.interfaces import WarehouseError
 class ErasedOrigins:
     """Says which origins hold one list's keys, and which are erased with them."""
 
-    holders: list[tuple[Holder, tuple[Origin, ...]]]
+    holders: list[tuple[KeyHolder, tuple[Origin, ...]]]
     cleared: set[Origin]
     of_referring: set[Origin]
     """The origins that are cleared in the rows which only refer to a key."""
     of_person: set[Origin]
     """The origins that are cleared in the key's own rows."""
 
-    def lost_with(self, holder: Holder) -> set[Origin]:
+    def lost_with(self, holder: KeyHolder) -> set[Origin]:
         """Return the origins that a mart's row loses if it has an erased key in a copy of this holder's columns."""
         # Another row of the same object has the same origins as the erased one, but its values are its own.
         if holder.is_peer:
@@ -51,7 +51,7 @@ class ErasedOrigins:
         return self.cleared | {parts[place] for each, parts in self.holders for place in each.tokens}
 
 
-def core_origin(holder: Holder, column: Column) -> Origin:
+def core_origin(holder: KeyHolder, column: Column) -> Origin:
     return Origin("core", holder.entity.name, column.name)
 
 

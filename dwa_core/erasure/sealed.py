@@ -13,7 +13,7 @@ from dwa_core.erasure.tables import TableChange
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import Epoch
 from dwa_core.project.marts.resolved import Origin
-from dwa_core.project.resolve.erasing import Copy, Holder, Reach, field_id
+from dwa_core.project.resolve.erasing import Copy, KeyHolder, Reach, field_id
 
 
 class SealedCopies:
@@ -42,7 +42,7 @@ class SealedCopies:
                 for column in (each for each in table.columns if each.name == copy.column.name):
                     yield from own.clearing(table, column, self._originals(copy), is_key=False)
 
-    def _is_keyed_by(self, copy: Copy, holder: Holder) -> bool:
+    def _is_keyed_by(self, copy: Copy, holder: KeyHolder) -> bool:
         """Return whether a holder's columns say whose value a copy is."""
         return any(
             own.holder == holder

@@ -8,7 +8,7 @@ from dwa_core.erasure.records import work_name
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.project.resolve.erasing import Holder
+from dwa_core.project.resolve.erasing import KeyHolder
 from dwa_core.project.resolve.resolved import Satellite
 from dwa_core.project.spec.columns import Column
 
@@ -17,7 +17,7 @@ from dwa_core.project.spec.columns import Column
 class TableChange:
     """Says what to erase in one table, or in the current and past tables of a satellite."""
 
-    holder: Holder
+    holder: KeyHolder
     tables: list[Table]
     key: list[Column]
     """The columns that hold the erased key."""
@@ -38,7 +38,7 @@ class TableChange:
         return bool(self.cleared or self.tokens)
 
 
-def changes_of(deployed: DeployedTables, holder: Holder) -> Iterator[TableChange]:
+def changes_of(deployed: DeployedTables, holder: KeyHolder) -> Iterator[TableChange]:
     """Yield the change of each table that has a holder's columns."""
     entity, row_key = holder.entity, deployed.key_of(holder.entity)
     tables = list(deployed.tables_of(entity.ref))

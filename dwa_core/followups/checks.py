@@ -17,18 +17,17 @@ from dwa_core.ledger.masking import Masks, safe_error
 from dwa_core.ledger.records import CheckResult, Delivery
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.shown import shown
-from dwa_core.project.resolve.catalog import Catalog, Listed
+from dwa_core.project.resolve.catalog import Catalog, CatalogTable
 from dwa_core.project.resolve.graph import Node
-from dwa_core.project.resolve.published import Column
 from dwa_core.project.resolve.statements import single_query
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.followup import Check, Subject
 from dwa_core.project.spec.source import MASK
-from dwa_core.project.spec.types import INTEGER, TIMESTAMP, VARCHAR
+from dwa_core.project.spec.technical_columns import DELIVERY_TIME, PATH, ROW
 from dwa_core.warehouse.interfaces import Row, Session
 
 SAMPLE_ROWS = 5
 _SHOWN_CHARACTERS = 200
-_ORIGIN = (Column("dwa_path", VARCHAR), Column("dwa_row", INTEGER))
 
 
 @dataclass(frozen=True)
@@ -92,18 +91,18 @@ class _CheckQueries:
         }
         return particular.get(self._check.type, self._bad_rows)(self._listed(self._check))
 
-    def _bad_rows(self, listed: Listed) -> _Measure:
+    def _bad_rows(self, listed: CatalogTable) -> _Measure:
         check = self._check
         columns = [column for name in (check.column, *check.columns) if name and (column := listed.column(name))]
         mart = self._project.marts[listed.name] if listed.layer == "mart" else None
         identity = (
             self._project.entities[listed.name].key if listed.layer == "core" else mart.key_columns if mart else ()
         )
-        selected = dict.fromkeys([*(_ORIGIN if listed.layer == "published" else identity), *columns])
+        selected = dict.fromkeys([*((PATH, ROW) if listed.layer == "published" else identity), *columns])
         rows = self._rows(check)
         return self._findings(self._sql.findings(check, rows, columns, list(selected)), rows, listed)
 
-    def _findings(self, query: str, among: str | None, listed: Listed | None) -> _Measure:
+    def _findings(self, query: str, among: str | None, listed: CatalogTable | None) -> _Measure:
         """Count and sample a query's rows. DWA's own queries look `among` some rows of the table `listed`."""
         if self._check.type == "pattern" and among and not self._services.dialect.can.matches_patterns:
             total, (count, names, rows) = self._amount(self._sql.count(among)), self._mismatches(query)
@@ -131,7 +130,9 @@ class _CheckQueries:
         sample = list(islice(found, SAMPLE_ROWS))
         return len(sample) + sum(1 for _ in found), names[:-1], sample
 
-    def _masked(self, query: str, names: list[str], rows: list[tuple[Any, ...]], listed: Listed | None) -> list[Row]:
+    def _masked(
+        self, query: str, names: list[str], rows: list[tuple[Any, ...]], listed: CatalogTable | None
+    ) -> list[Row]:
         if not listed:
             return self._masks.of_query(query, names, rows)
         named = [dict(zip(names, row, strict=True)) for row in rows]
@@ -144,11 +145,11 @@ class _CheckQueries:
     def _masks(self) -> Masks:
         return Masks.read(self._project, Ledger(self._session, self._services.dialect))
 
-    def _is_secret(self, listed: Listed, column: Column) -> bool:
+    def _is_secret(self, listed: CatalogTable, column: Column) -> bool:
         return not self._masks.may_show(listed.layer, listed.table, column.name)
 
-    def _freshness(self, listed: Listed) -> _Measure:
-        column = listed.column(self._check.column or "") or Column("dwa_delivery_time", TIMESTAMP)
+    def _freshness(self, listed: CatalogTable) -> _Measure:
+        column = listed.column(self._check.column or "") or DELIVERY_TIME
         if (latest := self._amount(self._sql.aggregate("MAX", column, self._rows(self._check)))) is None:
             return _Measure(Decimal("Infinity"), "there are no rows with a time", is_secret=True)
         moment = latest if isinstance(latest, datetime) else datetime.combine(latest, datetime.min.time())
@@ -157,7 +158,7 @@ class _CheckQueries:
             return _Measure(Decimal(age), "the age is left out, as the column is sensitive", is_secret=True)
         return _Measure(Decimal(age), f"the latest is {age / 3600:,.1f} hours old", sample=[{"latest": latest}])
 
-    def _row_count(self, _: Listed) -> _Measure:
+    def _row_count(self, _: CatalogTable) -> _Measure:
         check, count = self._check, self._amount(self._sql.count(self._rows(self._check)))
         nearest = max(count, int(check.min or 0))
         if check.max:
@@ -165,7 +166,7 @@ class _CheckQueries:
         detail = f"{count:,} rows" + (f", where {nearest:,} is the limit" if nearest != count else "")
         return _Measure(Decimal(abs(count - nearest)), detail, Decimal(nearest), [{"rows": count}])
 
-    def _volume(self, listed: Listed) -> _Measure:
+    def _volume(self, listed: CatalogTable) -> _Measure:
         """Compare the latest delivery's row count with the median of earlier ones, snapshots and changes apart."""
         ledger, order = Ledger(self._session, self._services.dialect), "delivery_time DESC, is_full DESC"
         accepted = {"source": listed.origins[0], "status": "accepted"}
@@ -177,7 +178,7 @@ class _CheckQueries:
         detail = f"{latest.path} has {latest.rows_read:,} rows, and the median before it is {usual:,}"
         return _Measure(abs(latest.rows_read - usual), detail, usual, [{"rows": latest.rows_read, "usual": usual}])
 
-    def _reconciliation(self, _: Listed) -> _Measure:
+    def _reconciliation(self, _: CatalogTable) -> _Measure:
         amounts, is_secret = [], False
         for subject in (self._check, self._check.against or self._check):
             listed, rows = self._listed(subject), self._rows(subject)
@@ -189,7 +190,7 @@ class _CheckQueries:
         detail = ", and ".join(f"{name} has {MASK if is_secret else f'{amount:,f}'}" for name, amount in amounts)
         return _Measure(abs(own - other), detail, abs(other), is_secret=is_secret)
 
-    def _coverage(self, listed: Listed) -> _Measure:
+    def _coverage(self, listed: CatalogTable) -> _Measure:
         """Count the columns of a source or an object that no mapping uses."""
         if listed.layer == "published":
             read = {field.key for group in self._project.groups_of(listed.origins[0]) for field in group.fields}
@@ -211,7 +212,7 @@ class _CheckQueries:
         sample = [{"column": name} for name in unmapped[:SAMPLE_ROWS]]
         return _Measure(Decimal(len(unmapped)), detail, Decimal(len(listed.columns)), sample)
 
-    def _listed(self, subject: Subject) -> Listed:
+    def _listed(self, subject: Subject) -> CatalogTable:
         listed = self._catalog.find(subject.layer, subject.table or "")
         assert listed
         return listed

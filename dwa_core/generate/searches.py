@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dwa_core.generate.batch import Overlay, Search
 from dwa_core.generate.dialect import Dialect
-from dwa_core.project.resolve.erasing import Holder, KeyList, Reach, Rule, conditions_of
+from dwa_core.project.resolve.erasing import KeyHolder, KeyList, Reach, Rule, conditions_of
 from dwa_core.project.resolve.published import is_within
 from dwa_core.project.resolve.resolved import Expression, Group, Target
 from dwa_core.project.spec.columns import Column
@@ -25,7 +25,7 @@ class Searches:
         self.dialect, self.reach, self.lists = dialect, reach, lists
         self._sql, self._mappings = dialect.macros("erased_keys"), dialect.macros("mappings")
 
-    def in_columns(self, holder: Holder, columns: Sequence[Column], number: int = 1) -> Search:
+    def in_columns(self, holder: KeyHolder, columns: Sequence[Column], number: int = 1) -> Search:
         """Return the search of a table that has a holder's keys in these columns."""
         parts = [(f"p.{self.dialect.quote(column.name)}", column.type) for column in columns]
         listed, token = self.lists[holder.keys], columns[holder.tokens[0]] if holder.tokens else None

@@ -17,7 +17,7 @@ from dwa_core.project.spec.technical_columns import INFERRED, OF_PUBLISHED, VERS
 
 
 @dataclass(frozen=True)
-class Listed:
+class CatalogTable:
     """Describes one table that users can query, in Published, core or the marts."""
 
     layer: str
@@ -63,14 +63,14 @@ class Catalog:
     def __init__(self, project: Project) -> None:
         self._project = project
 
-    def find(self, layer: str, name: str) -> Listed | None:
+    def find(self, layer: str, name: str) -> CatalogTable | None:
         own = self.layers.get(layer, {})
         return own.get(name) or next((listed for listed in own.values() if listed.table == name), None)
 
     @cached_property
-    def layers(self) -> dict[str, dict[str, Listed]]:
+    def layers(self) -> dict[str, dict[str, CatalogTable]]:
         published = {
-            (own := f"{name}.{dotted(steps)}" if steps else name): Listed(
+            (own := f"{name}.{dotted(steps)}" if steps else name): CatalogTable(
                 "published",
                 own,
                 level.table,
@@ -88,10 +88,10 @@ class Catalog:
             "mart": {name: self.listing(mart) for name, mart in self._project.marts.items()},
         }
 
-    def listing(self, mart: Mart) -> Listed:
+    def listing(self, mart: Mart) -> CatalogTable:
         columns = self._by_name(mart.columns)
         estimated = frozenset(output.column.name for output in (*mart.key, *mart.values) if output.is_estimated)
-        return Listed("mart", mart.name, mart.table, columns, mart.classes, (mart.name,), estimated=estimated)
+        return CatalogTable("mart", mart.name, mart.table, columns, mart.classes, (mart.name,), estimated=estimated)
 
     def _by_name(self, columns: Iterable[Column]) -> dict[str, Column]:
         return {column.name.removeprefix(self._project.settings.naming.column_prefix): column for column in columns}
@@ -108,12 +108,12 @@ class Catalog:
         known = self.classes_of(entity)
         return known | {name: Classes.joined(known[column.name] for column in key) for name, key in keys.hashes.items()}
 
-    def _core(self, entity: Entity) -> Listed:
+    def _core(self, entity: Entity) -> CatalogTable:
         columns, classes = self._by_name(entity.columns), self.classes_of(entity)
         technical: tuple[Column, ...] = () if entity.is_pair else (INFERRED,)
         # Where several groups describe an object, a row of core is no one version, and these are NULL.
         technical += VERSION if len(self._project.targets_of(entity)) == 1 else ()
-        return Listed("core", entity.name, entity.table, columns, classes, self._origins[entity.name], technical)
+        return CatalogTable("core", entity.name, entity.table, columns, classes, self._origins[entity.name], technical)
 
     @cached_property
     def _origins(self) -> dict[str, tuple[str, ...]]:

@@ -29,7 +29,7 @@ class FieldId(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Holder:
+class KeyHolder:
     """Names columns of an entity that have the keys of a list: its own key, or a reference, however indirect."""
 
     keys: KeyList
@@ -59,7 +59,7 @@ class Holder:
 class Rule:
     """Says how the records of one source that have an erased key are found, and what becomes of them."""
 
-    holder: Holder
+    holder: KeyHolder
     published: Published
     key: tuple[Value, ...]
     group: Group | None = None
@@ -125,7 +125,7 @@ class Reach:
         """The fields that would be erased, but that loads cannot do without, each with the reason."""
         self.rules = [self._completed(rule) for holder in self.holders for rule in self._rules(holder)]
 
-    def cleared_by(self, holder: Holder) -> list[Column]:
+    def cleared_by(self, holder: KeyHolder) -> list[Column]:
         """List the attributes that become NULL in a holder's rows."""
         classes = self._catalog.classes_of(holder.entity)
         attributes = (column for column in holder.entity.values if not holder.entity.identifies(column))
@@ -135,7 +135,7 @@ class Reach:
             if holder.clears == "all" or (holder.clears == "sensitive" and classes[column.name].is_sensitive)
         ]
 
-    def spared(self) -> list[Holder]:
+    def spared(self) -> list[KeyHolder]:
         """List the references whose rows have sensitive attributes, and keep them."""
         kept = (holder for holder in self.holders if holder.clears == "nothing")
         return [holder for holder in kept if self.cleared_by(replace(holder, clears="sensitive"))]
@@ -171,7 +171,7 @@ class Reach:
         """List the rules that change a field which a group reads."""
         return self._by_field.get(field_id(group, read), [])
 
-    def indirect(self) -> list[Holder]:
+    def indirect(self) -> list[KeyHolder]:
         """List the references that some group lacks, though it loads sensitive attributes of their rows."""
         return [
             holder
@@ -224,7 +224,7 @@ class Reach:
                 found.setdefault(FieldId(rule.source, field.key), []).append(rule)
         return found
 
-    def _holders(self, keys: KeyList) -> list[Holder]:
+    def _holders(self, keys: KeyList) -> list[KeyHolder]:
         entity = self.project.entities[keys.object]
         classes, borrowed = (
             self._catalog.classes_of(entity),
@@ -237,7 +237,7 @@ class Reach:
         tokens = tuple(
             n for n, column in enumerate(entity.key) if classes[column.name].is_sensitive and column not in borrowed
         )
-        found = [Holder(keys, entity, entity.key, tokens, "all")]
+        found = [KeyHolder(keys, entity, entity.key, tokens, "all")]
         for holder in found:
             key = holder.entity.key
             for child, referring, relation in self._children(holder.entity) if set(holder.columns) <= set(key) else ():
@@ -247,13 +247,13 @@ class Reach:
                     # Rows of the erased object itself are other people, such as a manager's staff.
                     cascades = holder.clears != "nothing" and (child is not entity if declared is None else declared)
                     clears: Clears = "sensitive" if cascades else "nothing"
-                    found.append(Holder(keys, child, columns, tokens, clears, relation=relation))
+                    found.append(KeyHolder(keys, child, columns, tokens, clears, relation=relation))
         return found
 
-    def _of_referring(self, keys: KeyList) -> Holder:
+    def _of_referring(self, keys: KeyList) -> KeyHolder:
         entity = self.project.entities[keys.object]
         own = (holder for holder in self.holders if holder.entity is entity and holder.clears == "sensitive")
-        return Holder(
+        return KeyHolder(
             keys, entity, entity.key, (), "sensitive", tuple(column for holder in own for column in holder.columns)
         )
 
@@ -265,7 +265,7 @@ class Reach:
             if target.owner and target.owner.target.entity.name == entity.name:
                 yield target.entity, target.owner.columns, None
 
-    def _rules(self, holder: Holder) -> Iterator[Rule]:
+    def _rules(self, holder: KeyHolder) -> Iterator[Rule]:
         for group in self._groups:
             for target in group.staged:
                 if target.entity.name == holder.entity.name and holder.concerns(target.mapped):
@@ -273,7 +273,7 @@ class Reach:
                     yield Rule(holder, group.published, key, group, target)
                     yield from (rule for lookup in group.lookups for rule in self._looked_up(holder, key, lookup))
 
-    def _looked_up(self, holder: Holder, key: tuple[Value, ...], lookup: Lookup) -> Iterator[Rule]:
+    def _looked_up(self, holder: KeyHolder, key: tuple[Value, ...], lookup: Lookup) -> Iterator[Rule]:
         """Yield a rule for another source's record if the key alone looks it up, or if it gives the key."""
         theirs = {own.key: other for own, other in lookup.on}
         given = {field.key: field.original for field in lookup.fields}

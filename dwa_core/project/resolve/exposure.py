@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from dwa_core.project.resolve.catalog import Catalog, Listed
+from dwa_core.project.resolve.catalog import Catalog, CatalogTable
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.resolved import Entity, HubOrLink
@@ -103,7 +103,7 @@ class Exposure:
                 )
         return found
 
-    def _listed(self, listed: Listed, *technical: Column) -> TracedColumns:
+    def _listed(self, listed: CatalogTable, *technical: Column) -> TracedColumns:
         return self._relation(names_of([*listed.columns.values(), *technical]), listed.classes)
 
     def _in_ensemble(

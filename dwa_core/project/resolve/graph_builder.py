@@ -7,7 +7,7 @@ from graphlib import CycleError
 from typing import Any
 
 from dwa_core.project.resolve.bindings import reported, spelled
-from dwa_core.project.resolve.catalog import Catalog, Listed
+from dwa_core.project.resolve.catalog import Catalog, CatalogTable
 from dwa_core.project.resolve.check_limits import require_order, require_pattern
 from dwa_core.project.resolve.graph import Graph, Kind, Node
 from dwa_core.project.resolve.project import Project
@@ -154,7 +154,7 @@ class GraphBuilder:
         self._problems.add(place.at("runFile"), f'"{name}" cannot be read', "Put it beside this file, as UTF-8 text.")
         return ""
 
-    def _table(self, subject: Subject, place: Place) -> Listed | None:
+    def _table(self, subject: Subject, place: Place) -> CatalogTable | None:
         if not (listed := self._catalog.find(subject.layer, subject.table or "")):
             known = self._catalog.layers.get(subject.layer, {})
             self._problems.unknown(place.at("table"), _NOUNS[subject.layer], subject.table or "", known)
@@ -167,7 +167,7 @@ class GraphBuilder:
                 listed.predicate(subject.where, self._dialect)
         return listed
 
-    def _check_values(self, check: Check, listed: Listed, place: Place) -> None:
+    def _check_values(self, check: Check, listed: CatalogTable, place: Place) -> None:
         column = Column("the count", INTEGER) if check.type == "rowCount" else listed.column(check.column or "")
         if not column:
             if check.type == "freshness" and check.layer != "published" and not check.column:

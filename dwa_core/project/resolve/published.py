@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dwa_core.project.resolve.folders import sensitive_folders
-from dwa_core.project.spec.columns import Column as Column
+from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.naming import Namespace, Naming, stored_name
 from dwa_core.project.spec.problems import Declared, Problems
 from dwa_core.project.spec.source import LIST, Classification, Source, SourceField, dotted, lists_along

@@ -11,7 +11,7 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
 from dwa_core.project.marts.resolved import Origin
-from dwa_core.project.resolve.catalog import Catalog, Listed
+from dwa_core.project.resolve.catalog import Catalog, CatalogTable
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.columns import Column
@@ -68,7 +68,7 @@ class Query:
             self.is_whole = False
 
     @property
-    def tables(self) -> list[Listed]:
+    def tables(self) -> list[CatalogTable]:
         """List the project's tables that it reads, or might."""
         return list(self._read.values())
 
@@ -154,7 +154,7 @@ def calculated_type(sql: str, columns: Mapping[str, DataType | None], dialect: s
     return _our_type(annotate_types(tree, dialect=dialect).type)
 
 
-def _columns_of(listed: Listed, table: str) -> list[Column]:
+def _columns_of(listed: CatalogTable, table: str) -> list[Column]:
     """Return the columns of a listed table, or of its history if `table` names that."""
     return [*listed.columns.values(), *(listed.technical if table == listed.table.lower() else VALIDITY)]
 
