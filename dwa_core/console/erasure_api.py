@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from dwa_core.console.access import caller
 from dwa_core.console.api import Backend, Json, Limit, Offset, accepted
-from dwa_core.ledger.records import Erasure
+from dwa_core.ledger.erasure_records import Erasure
 from dwa_core.runtime.erasing import MOST_KEYS, erase
 
 

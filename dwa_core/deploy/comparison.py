@@ -10,9 +10,9 @@ from dwa_core.deploy.renames import Renames
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.engine_types import stored_answers
 from dwa_core.ledger.facts import Difference, differences
-from dwa_core.ledger.ledger import Ledger, table_of
+from dwa_core.ledger.ledger import RECORDS, Ledger, table_of
 from dwa_core.ledger.needs import Need
-from dwa_core.ledger.records import RECORDS, Applied, Definition, Epoch, File
+from dwa_core.ledger.records import Applied, Definition, Epoch, File
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.shapes import Shape, mart_shapes, wanted_shapes
 from dwa_core.project.spec.refs import Ref

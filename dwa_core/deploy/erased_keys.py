@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from dwa_core.deploy.changes import Changes
 from dwa_core.deploy.only_copy import Loss, counted
+from dwa_core.ledger.erasure_records import ErasedKey
 from dwa_core.ledger.load_facts import KEY_FACT
-from dwa_core.ledger.records import ErasedKey
 from dwa_core.project.spec.refs import Ref
 
 

@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from dataclasses import MISSING, fields, replace
 from pathlib import Path
 
-import duckdb
-
 from dwa_core.deploy.existing import ExistingTables
 from dwa_core.deploy.format_1.ensemble import EnsembleConversion
 from dwa_core.deploy.format_1.records import TABLES, LedgerUpgrade
@@ -20,19 +18,9 @@ from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, of_kind
 from dwa_core.generate.tables import Table
-from dwa_core.ledger.ledger import Ledger, table_of
-from dwa_core.ledger.records import (
-    FORMAT_VERSION,
-    RECORDS,
-    Delivery,
-    Epoch,
-    Failure,
-    File,
-    Header,
-    Record,
-    RejectedRow,
-    Run,
-)
+from dwa_core.intake.engines import local_duckdb
+from dwa_core.ledger.ledger import RECORDS, Ledger, table_of
+from dwa_core.ledger.records import FORMAT_VERSION, Delivery, Epoch, Failure, File, Header, Record, RejectedRow, Run
 from dwa_core.ledger.services import Services
 from dwa_core.warehouse.duckdb import DuckDBSession
 from dwa_core.warehouse.interfaces import Row
@@ -76,7 +64,7 @@ def migrated_copy(services: Services, ledger: Ledger) -> Iterator[Ledger]:
         for row in ledger.session.query(ledger.macros.latest_runs())
     ]
     bad = ledger.distinct(RejectedRow, ["DISTINCT source", "content_id", "field", "mapping_group"])
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+    with local_duckdb() as connection:
         copy = Ledger(DuckDBSession(connection, Path("nowhere")), Dialect("duckdb", ""))
         header = replace(ledger.read(Header)[0], format_version=FORMAT_VERSION, fingerprint="")
         rejected = [

@@ -6,6 +6,7 @@ from dwa_core.deploy.folders import rewritten_folder
 from dwa_core.deploy.renames import Move, Renames, Round
 from dwa_core.generate.statements import Statement
 from dwa_core.ledger.contents import packed
+from dwa_core.ledger.erasure_records import ErasedKey, Erasure
 from dwa_core.ledger.facts import as_atom
 from dwa_core.ledger.ledger import LedgerSql
 from dwa_core.ledger.records import (
@@ -14,8 +15,6 @@ from dwa_core.ledger.records import (
     Decision,
     Delivery,
     Epoch,
-    ErasedKey,
-    Erasure,
     File,
     Progress,
     Record,

@@ -257,7 +257,7 @@ class SourceChanges:
 
 
 def _newest(files: list[File]) -> dict[int, File]:
-    """Return each content's newest sighting. That is likeliest to have today's ETag, which spares reading it."""
+    """Return each content's newest file. That is likeliest to have today's ETag, which spares reading it."""
     return {file.content_id: file for file in sorted(files, key=lambda file: file.file_id)}
 
 

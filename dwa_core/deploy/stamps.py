@@ -7,9 +7,10 @@ from dwa_core.deploy.changes import Changes
 from dwa_core.deploy.erased_keys import without_their_key
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.engine_types import packed_types
+from dwa_core.ledger.erasure_records import ErasedKey
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.needs import Need
-from dwa_core.ledger.records import Definition, Epoch, ErasedKey, Progress
+from dwa_core.ledger.records import Definition, Epoch, Progress
 from dwa_core.ledger.shapes import Shape
 from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.schedules import Scheduled

@@ -11,6 +11,7 @@ import duckdb
 
 from dwa_core.hosting.interfaces import Shelf
 from dwa_core.intake.differences import label_of
+from dwa_core.intake.engines import local_duckdb
 from dwa_core.intake.records import text
 from dwa_core.project.spec.naming import stored_name
 from dwa_core.project.spec.technical_columns import ORIGIN, names_of
@@ -24,7 +25,7 @@ def erase_hashes(
 
     `places` has the content and the number of each row.
     """
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as engine:
+    with local_duckdb() as engine:
         for name in shelf.names(f"{stored_name(source)}/"):
             index, erased = scratch / "shelved.index", scratch / "erased.index"
             if not shelf.fetch(name, index):

@@ -13,8 +13,9 @@ from dwa_core.erasure.records import FoundRecords, find_records, stored_contents
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import StoredLevel
 from dwa_core.ledger.commit import Claim
+from dwa_core.ledger.erasure_records import Swept
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.records import Applied, Delivery, Failure, File, Swept
+from dwa_core.ledger.records import Applied, Delivery, Failure, File
 from dwa_core.ledger.services import Services
 from dwa_core.project.marts.resolved import Mart, Origin
 from dwa_core.project.resolve.published import Field, Level, Published, is_within

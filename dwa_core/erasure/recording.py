@@ -7,9 +7,9 @@ from secrets import randbelow, token_hex
 from dwa_core.generate.dialect import MOST_TOKENS
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim
+from dwa_core.ledger.erasure_records import ErasedKey, Erasure, ErasureSecret
 from dwa_core.ledger.erasures import Erasures
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.records import ErasedKey, Erasure, ErasureSecret
 from dwa_core.project.resolve.erasing import KeyList
 from dwa_core.project.spec.refs import PROJECT
 

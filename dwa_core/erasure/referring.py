@@ -7,9 +7,10 @@ be listed for the address to be erased.
 from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.recording import new_tokens, record, secret_for
 from dwa_core.erasure.tables import changes_of
+from dwa_core.ledger.erasure_records import ErasedKey, Swept
 from dwa_core.ledger.erasures import Erasures, with_their_key
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.records import Epoch, ErasedKey, Swept
+from dwa_core.ledger.records import Epoch
 from dwa_core.ledger.services import Services
 from dwa_core.project.resolve.erasing import KeyList
 from dwa_core.project.spec.refs import PROJECT

@@ -19,10 +19,11 @@ from dwa_core.erasure.tables import TableChange, changes_of, erase_statements, f
 from dwa_core.generate.load import derive_again
 from dwa_core.hosting.interfaces import BusyError
 from dwa_core.ledger.clock import now
+from dwa_core.ledger.erasure_records import Erasure, Swept
 from dwa_core.ledger.erasures import Erasures
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.messages import Completion, FollowUp, Load
-from dwa_core.ledger.records import CheckResult, Erasure, Failure, Progress, Run, Swept, TaskRun
+from dwa_core.ledger.records import CheckResult, Failure, Progress, Run, TaskRun
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.standings import Standings
 from dwa_core.project.marts.resolved import Origin

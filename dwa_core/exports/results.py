@@ -8,10 +8,10 @@ from typing import Literal, get_args
 import duckdb
 
 from dwa_core.errors import InvalidCallError
+from dwa_core.intake.records import quoted, text
 from dwa_core.ledger.services import Services
 from dwa_core.reports.query import user_session
-from dwa_core.warehouse.bulk import text
-from dwa_core.warehouse.downloads import local_engine, quoted, reading, writing
+from dwa_core.warehouse.downloads import local_engine, reading, writing
 from dwa_core.warehouse.engines import database_file
 from dwa_core.warehouse.meters import share_of_query
 

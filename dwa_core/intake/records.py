@@ -100,7 +100,7 @@ class Records:
     """By the path of an object or a list: SQL for a value that stands there and is none, and what was expected."""
 
 
-def text(value: str | Path) -> str:
+def text(value: object) -> str:
     """Return a value as a DuckDB string literal."""
     return "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 

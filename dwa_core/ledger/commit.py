@@ -53,7 +53,7 @@ class Claim:
 
 
 class Restamp(NamedTuple):
-    """What a commit gives new stamps to. All of it is in the claim, so that the fence can do that."""
+    """This names what a commit gives new stamps to. All of it is in the claim, so that the fence can do that."""
 
     refs: Collection[Ref] = ()
     logged: Collection[Ref] = ()

@@ -8,9 +8,10 @@ from hashlib import md5
 
 from dwa_core.generate.batch import Overlay
 from dwa_core.generate.searches import KeyListSql, Searches
+from dwa_core.ledger.erasure_records import ErasedKey, Erasure, ErasureSecret
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.load_facts import KEY_FACT, column_refs
-from dwa_core.ledger.records import Definition, ErasedKey, Erasure, ErasureSecret
+from dwa_core.ledger.records import Definition
 from dwa_core.ledger.shapes import Shape
 from dwa_core.project.resolve.bindings import spelled
 from dwa_core.project.resolve.erasing import KeyList, Reach

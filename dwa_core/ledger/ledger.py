@@ -14,14 +14,40 @@ from dwa_core.generate.statements import Statement, Statements, of_kind
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim, Commit, Restamp
+from dwa_core.ledger.erasure_records import ErasedKey, Erasure, ErasureSecret, Swept
 from dwa_core.ledger.queries import Query, query_all
-from dwa_core.ledger.records import FORMAT_VERSION, RECORDS, Definition, Epoch, Failure, File, Header, PauseKind, Record
+from dwa_core.ledger.records import (
+    FORMAT_VERSION,
+    Announced,
+    Applied,
+    CheckResult,
+    Decision,
+    Definition,
+    Delivery,
+    Epoch,
+    Failure,
+    File,
+    Header,
+    PauseKind,
+    Progress,
+    Record,
+    RejectedRow,
+    Run,
+    SharedRows,
+    TaskRun,
+)
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.naming import SCHEMAS
 from dwa_core.project.spec.refs import PROJECT, Ref
 from dwa_core.project.spec.types import BOOLEAN, INTEGER, TIMESTAMP, VARCHAR, DataType, Kind
 from dwa_core.warehouse.interfaces import FolderChanges, Publication, Row, Session, WarehouseError
 
+RECORDS = (
+    *(Header, Epoch, Definition, File, SharedRows, Delivery, Applied, Run, Failure, RejectedRow),
+    *(Progress, TaskRun, CheckResult, Decision, Announced),
+    *(Erasure, ErasedKey, ErasureSecret, Swept),
+)
+"""Lists the record of each of the ledger's tables."""
 R = TypeVar("R", bound=Record)
 
 _ROWS_PER_INSERT = 1_000
@@ -79,7 +105,7 @@ class LedgerSql:
     def _merge(self, records: Sequence[Record], key: Sequence[str]) -> list[str]:
         kind = type(records[0])
         return [
-            self.macros.merge(kind.TABLE, _columns(kind), key, [vars(each).values() for each in part])
+            self.macros.merge(kind.TABLE, _columns(kind), key, [vars(record).values() for record in part])
             for part in in_parts(records, _ROWS_PER_INSERT)
         ]
 
@@ -230,17 +256,17 @@ def claim_in(rows: list[Row], subject: Ref, fingerprint: str | None, watched: Se
         raise OtherProjectError("Another version of the project is deployed than the one in use here.")
     if first["reason"]:
         raise PausedError(first["reason"])
-    epochs = [Epoch(**{each.name: row[each.name] for each in fields(Epoch)}) for row in rows]
+    epochs = [Epoch(**{column.name: row[column.name] for column in fields(Epoch)}) for row in rows]
     return Claim(
         subject,
-        {each.ref: each for each in epochs if each.ref not in watched},
+        {epoch.ref: epoch for epoch in epochs if epoch.ref not in watched},
         first["definition"],
         first["failed_at"] is not None,
         first["attempted"],
         first["last_file_id"],
         first["due_count"] > 0,
         first["erasure_count"] or 0,
-        {each.ref: each for each in epochs if each.ref in watched},
+        {epoch.ref: epoch for epoch in epochs if epoch.ref in watched},
         first["waiting_count"] > 0,
     )
 

@@ -391,61 +391,6 @@ class Decision(Record):
 
 
 @dataclass(frozen=True)
-class Erasure(Record):
-    """Who has erased how many keys of which object, and when. The project's stamp in `epochs` counts them."""
-
-    TABLE = "erasures"
-    erasure_id: str
-    number: int
-    """Its place among those of this warehouse."""
-    object_name: str
-    scope: Literal["key", "referring"]
-    """`referring` is DWA's own list of the keys whose rows refer to an erased one."""
-    key_count: int
-    secret_id: str
-    erased_by: str
-    erased_at: datetime
-    finished_at: datetime | None = None
-    """When the last load or mart that had the values had followed."""
-
-
-@dataclass(frozen=True)
-class ErasedKey(Record):
-    """The keyed hash of each erased key, and the random token that takes its place where it is sensitive."""
-
-    TABLE = "erased_keys"
-    object_name: str
-    scope: Literal["key", "referring"]
-    key_hash: str
-    token: int
-    erasure_id: str
-
-
-@dataclass(frozen=True)
-class ErasureSecret(Record):
-    """What erased keys are hashed with. Whoever can read it can test whether a guessed key was erased."""
-
-    TABLE = "erasure_secrets"
-    KEY = ("secret_id",)
-    secret_id: str
-    secret: str
-
-
-@dataclass(frozen=True)
-class Swept(Record, Named):
-    """The stamp of what the project's tables, and each source's rows, were last searched for erased keys with."""
-
-    TABLE = "swept"
-    KEY = ("kind", "name")
-    kind: RefKind
-    name: str
-    erasures: int
-    definition: str
-    reached: int
-    """A source's last file. Of an object, its stamp when the keys that refer to erased ones were listed."""
-
-
-@dataclass(frozen=True)
 class Announced(Record):
     """What each webhook has been told, and not yet heard the recovery of."""
 
@@ -454,10 +399,3 @@ class Announced(Record):
     event: str
     subject: str
     state: str
-
-
-RECORDS = (
-    *(Header, Epoch, Definition, File, SharedRows, Delivery, Applied, Run, Failure, RejectedRow),
-    *(Progress, TaskRun, CheckResult, Decision, Announced),
-    *(Erasure, ErasedKey, ErasureSecret, Swept),
-)

@@ -127,17 +127,17 @@ class Standings:
     ) -> tuple["Standings", list[list[Row]]]:
         """Read the standings, and the rows of some other queries, which are no later than those."""
         groups = _loading(project, project.sources if part is None else part)
-        looking = [each for each in groups if each.lookups]
+        looking = [group for group in groups if group.lookups]
         owed = owed_to(ledger, looking, looked_up(ledger, looking))
-        has_progress = project.graph.nodes or any(each.source.is_fetched for each in project.sources.values())
+        has_progress = project.graph.nodes or any(published.source.is_fetched for published in project.sources.values())
         columns = names_of(Progress) if has_progress else []
         refs = [PROJECT, *map(project.ref_of, sorted(part)), *(group.ref for group in groups)] if part else None
         names = [*(f"own_{name}" for name in columns), "kind", "name", *Stamps._fields]
         *answers, rows = ledger.query_all(*others, Query(ledger.macros.standings(groups, columns, refs), names))
         runs = ([row.pop(f"own_{name}") for name in columns] for row in rows)
-        progress = [Progress(*each) for each in runs if any(each)]
+        progress = [Progress(*values) for values in runs if any(values)]
         stamps = {Ref(row.pop("kind"), row.pop("name")): Stamps(**row) for row in rows}
-        for group in (each for each in looking if each.ref in stamps):
+        for group in (group for group in looking if group.ref in stamps):
             stamps[group.ref] = stamps[group.ref]._replace(owed=max(stamps[group.ref].owed, len(owed[group.name])))
         return cls(project, stamps, progress, running, part), answers
 
@@ -147,7 +147,7 @@ class Standings:
 
     @property
     def has_pauses(self) -> bool:
-        return any(each.is_paused for each in self._stamps.values())
+        return any(stamp.is_paused for stamp in self._stamps.values())
 
     @property
     def mart_types(self) -> list[tuple[str, str | None]]:

@@ -18,13 +18,13 @@ from dwa_core.ledger.source_facts import reading_stamp
 from dwa_core.project.resolve.published import Published
 from dwa_core.publish.batches import Batch, Batches
 from dwa_core.publish.deliveries import dated
-from dwa_core.publish.discovery import Listing, Sighting
+from dwa_core.publish.discovery import ListedFile, Listing
 from dwa_core.publish.imported_decisions import decide_on_arrival
+from dwa_core.publish.progress import ReadingProgress
 from dwa_core.publish.ranking import Ranking
 from dwa_core.publish.settlement import Settlement, claim_source
 from dwa_core.publish.sharing import Sharing
 from dwa_core.publish.stored_rows import forgetting
-from dwa_core.publish.tally import Tally
 from dwa_core.publish.versions import Versions
 from dwa_core.warehouse.interfaces import DataError
 
@@ -46,7 +46,7 @@ def take_in(
             ledger.commit(ledger.forget_failure(claim))
         services.scratch.mkdir(parents=True, exist_ok=True)
         with services.observer.working(f"reading {source.name}") as meter:
-            tally = Tally(meter, source.name, new)
+            progress = ReadingProgress(meter, source.name, new)
             for number, part in enumerate(batches := Batches(new, services.scratch)):
                 claim = claim_source(services, ledger, source) if number else claim
                 with (
@@ -57,13 +57,13 @@ def take_in(
                     arrival = partial(_Arrival, services, published, ledger, reader, claim)
                     done = arrival(may_leave=services.warehouse.reads_storage)
                     try:
-                        taken += done.commit(part, may_reject, tally)
+                        taken += done.commit(part, may_reject, progress)
                     except DataError:
-                        if all(each.rows for each in done.versions.publications):
+                        if all(publication.rows for publication in done.versions.publications):
                             raise
                         # The warehouse could not read a file, so intake has to say what is wrong with it.
                         done = arrival(may_leave=False)
-                        taken += done.commit(part, may_reject, tally)
+                        taken += done.commit(part, may_reject, progress)
                     changed += done.versions.changed
     if taken:
         services.observer.report(TakenIn(source.name, taken, time.monotonic() - started))
@@ -82,19 +82,21 @@ class _Arrival:
         self._sharing = Sharing(services, published, ledger, reader)
         self.versions = Versions(services, published, self._sharing, reader, claim.own.horizon, may_leave=may_leave)
 
-    def commit(self, batch: Batch, may_reject: bool, tally: Tally) -> list[File]:
+    def commit(self, batch: Batch, may_reject: bool, progress: ReadingProgress) -> list[File]:
         """Read and commit a batch. Return the files that were new, with their statuses."""
-        sightings, claim = batch.sightings, self._claim
-        seen = [self._seen(sighting, file_id) for file_id, sighting in enumerate(sightings, claim.last_file_id + 1)]
+        listed_files, claim = batch.listed_files, self._claim
+        seen = [self._seen(listed, file_id) for file_id, listed in enumerate(listed_files, claim.last_file_id + 1)]
         before = self._ledger.related_files(self._source.name, seen)
         ranking = Ranking(self._source, before, now())
-        ranked = list(map(ranking.ranked, sightings, seen))
+        ranked = list(map(ranking.ranked, listed_files, seen))
         if [file.slot for file in ranked] != [file.slot for file in seen]:
             # Those are other deliveries than the ones whose files are at hand.
             before = self._ledger.related_files(self._source.name, [*seen, *ranked])
             ranking = Ranking(self._source, before, now())
-            ranked = list(map(ranking.ranked, sightings, seen))
-        arrived = self.versions.add_all(list(zip(sightings, ranked, strict=True)), ranking, batch.objection, tally)
+            ranked = list(map(ranking.ranked, listed_files, seen))
+        arrived = self.versions.add_all(
+            list(zip(listed_files, ranked, strict=True)), ranking, batch.objection, progress
+        )
         # A folder is taken whole or not at all.
         if not arrived or (self.versions.changed and self._source.complete_when):
             return []
@@ -128,11 +130,11 @@ class _Arrival:
         last, folders = forgetting(ledger, self._published, read_again, [*files, *new])
         last = [ledger.macros.renumber_rejections(self._source.name, read_again), *last] if read_again else []
         free = room(self._scratch)
-        publications = [replace(each, room=free) for each in self.versions.publications]
+        publications = [replace(publication, room=free) for publication in self.versions.publications]
         settlement.commit(ledger, claim, [], [*last, *decided, *ledger.forget_failure(claim)], publications, folders)
         self._sharing.keep()
 
-    def _seen(self, file: Sighting, file_id: int) -> File:
+    def _seen(self, file: ListedFile, file_id: int) -> File:
         at = file.modified_at
         unread = File(
             source=self._source.name,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dwa_core.errors import DiskFullError
 from dwa_core.hosting.disk import has_all_its_room, is_disk_full, room
-from dwa_core.publish.discovery import Sighting
+from dwa_core.publish.discovery import ListedFile
 
 _FILES_PER_COMMIT = 500
 # A file's copy, its typed rows and their upload may all be on the disk at once.
@@ -17,28 +17,28 @@ _ROOM_PER_BYTE = 4
 
 @dataclass(frozen=True)
 class Batch:
-    wholes: list[list[Sighting]]
+    wholes: list[list[ListedFile]]
     """What is never divided: a file, or the files under one marker."""
     objection: str | None = None
     """Why its files are to be held unread."""
 
     @property
-    def sightings(self) -> list[Sighting]:
+    def listed_files(self) -> list[ListedFile]:
         """List the batch's files."""
-        return [sighting for whole in self.wholes for sighting in whole]
+        return [listed for whole in self.wholes for listed in whole]
 
 
 class Batches:
     """This divides files into batches by their sizes, and halves a batch that fills the disk all the same."""
 
-    def __init__(self, sightings: Iterable[Sighting], scratch: Path) -> None:
+    def __init__(self, listed_files: Iterable[ListedFile], scratch: Path) -> None:
         self._scratch, self._waiting = scratch, deque[Batch]()
-        wholes: dict[str, list[Sighting]] = {}
-        for sighting in sightings:
-            wholes.setdefault((sighting.marker or sighting.file).path, []).append(sighting)
+        wholes: dict[str, list[ListedFile]] = {}
+        for listed in listed_files:
+            wholes.setdefault((listed.marker or listed.file).path, []).append(listed)
         most_bytes, size, count = room(scratch) // _ROOM_PER_BYTE, 0, 0
         for whole in wholes.values():
-            own = sum(sighting.file.size for sighting in whole)
+            own = sum(listed.file.size for listed in whole)
             if not self._waiting or size + own > most_bytes or count + len(whole) > _FILES_PER_COMMIT:
                 self._waiting.append(Batch([]))
                 size = count = 0
@@ -60,14 +60,13 @@ class Batches:
             if half := len(batch.wholes) // 2:
                 self._waiting.extendleft([Batch(batch.wholes[half:]), Batch(batch.wholes[:half])])
             elif not batch.objection and has_all_its_room(self._scratch):
-                self._waiting.appendleft(Batch(batch.wholes, self._too_large(batch.sightings)))
+                self._waiting.appendleft(Batch(batch.wholes, self._too_large(batch.listed_files)))
             else:
                 raise
 
-    def _too_large(self, files: list[Sighting]) -> str:
+    def _too_large(self, files: list[ListedFile]) -> str:
         size, disk = (
-            f"{amount / 10**6:,.0f} MB"
-            for amount in (sum(sighting.file.size for sighting in files), room(self._scratch))
+            f"{amount / 10**6:,.0f} MB" for amount in (sum(listed.file.size for listed in files), room(self._scratch))
         )
         if len(files) > 1:
             return (

@@ -22,8 +22,8 @@ PATHS_TO_NAME = 100
 _UNMATCHED_TO_EXPLAIN = 20
 
 
-class Sighting(NamedTuple):
-    """A sighting is a file as its source sees it. One under a marker counts from that, and anew with each one."""
+class ListedFile(NamedTuple):
+    """This is a file as its source sees it. One under a marker counts from that, and anew with each one."""
 
     file: StoredFile
     marker: StoredFile | None = None
@@ -65,7 +65,7 @@ class Listing:
         self._paths = sorted(self._files)
         self._matches: dict[str, list[str]] = {}
         self._waits: dict[str, dict[object, tuple[str, ...]]] = {}
-        self._commits: dict[str, Sighting] = {}
+        self._commits: dict[str, ListedFile] = {}
 
     def has_same_files(self, other: "Listing") -> bool:
         return self._files == other._files
@@ -86,24 +86,24 @@ class Listing:
                 widest.append(prefix)
         return cls(file for prefix in widest for file in files.list(prefix))
 
-    def of_source(self, source: Source) -> Iterator[Sighting]:
-        return (sighting for path in self._matching(source) if (sighting := self._sighting(source, path)))
+    def of_source(self, source: Source) -> Iterator[ListedFile]:
+        return (listed for path in self._matching(source) if (listed := self._listed(source, path)))
 
-    def new_files(self, sources: Sequence[Source], ledger: Ledger | None) -> dict[str, list[Sighting]]:
+    def new_files(self, sources: Sequence[Source], ledger: Ledger | None) -> dict[str, list[ListedFile]]:
         """Return each source's files that the ledger did not last see with these bytes and these settings."""
         conditions: dict[str, list[str]] = {"source": [source.name for source in sources]}
         if len(self._paths) <= PATHS_TO_NAME:
             conditions["path"] = self._paths
-        batches = ledger.session.stream(ledger.macros.sightings(**conditions))[1] if ledger else ()
+        batches = ledger.session.stream(ledger.macros.file_versions(**conditions))[1] if ledger else ()
         last = {(name, path): (etag, contract) for batch in batches for name, path, etag, contract in batch}
         found, files = {}, self._files
         for source in sources:
             name, contract = source.name, reading_stamp(source)
             # Nearly all are settled, and those are told by the file alone.
             paths = [path for path in self._matching(source) if last.get((name, path)) != (files[path].etag, contract)]
-            sightings = filter(None, (self._sighting(source, path) for path in paths))
+            listed_files = filter(None, (self._listed(source, path) for path in paths))
             found[name] = [
-                sighting for sighting in sightings if last.get((name, sighting.path)) != (sighting.etag, contract)
+                listed for listed in listed_files if last.get((name, listed.path)) != (listed.etag, contract)
             ]
         return {name: files for name, files in found.items() if files}
 
@@ -136,23 +136,23 @@ class Listing:
             self._matches[source.name] = sorted(found)
         return self._matches[source.name]
 
-    def _sighting(self, source: Source, path: str) -> Sighting | None:
+    def _listed(self, source: Source, path: str) -> ListedFile | None:
         if source.is_delta:
             return self._commit(source, path)
         if not source.complete_when:
-            return Sighting(self._files[path])
+            return ListedFile(self._files[path])
         if self._is_waiting(source, path):
             return None
-        return Sighting(
+        return ListedFile(
             self._files[path], self._marker(source, path), self._waiting(source).get(self._delivery(source, path), ())
         )
 
-    def _commit(self, source: Source, path: str) -> Sighting:
+    def _commit(self, source: Source, path: str) -> ListedFile:
         """Return a Delta commit, dated after the one before it even where a copy has given their files one time."""
         if path not in self._commits:
             time = datetime.min
             for commit in self._matching(source):
-                self._commits[commit] = Sighting(self._files[commit], not_before=time)
+                self._commits[commit] = ListedFile(self._files[commit], not_before=time)
                 time = self._commits[commit].modified_at + timedelta(milliseconds=1)
         return self._commits[path]
 

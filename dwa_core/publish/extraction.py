@@ -34,7 +34,7 @@ def extract(services: Services, landing: Landing, source: Source, files: Sequenc
             raise
         if not news:
             return
-        if {sighting.path for sighting in Listing.of(services.files, source).of_source(source)} - {
+        if {listed.path for listed in Listing.of(services.files, source).of_source(source)} - {
             file.path for file in files
         }:
             raise TransientError("another extraction landed a file meanwhile.")

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from dwa_core.ledger.records import File
 from dwa_core.project.spec.source import Source
 from dwa_core.publish.deliveries import AHEAD, dated
-from dwa_core.publish.discovery import Sighting
+from dwa_core.publish.discovery import ListedFile
 
 _INSTANT = timedelta(microseconds=1)
 
@@ -31,28 +31,28 @@ class Ranking:
                 )
         self._paths = {(file.slot, file.path) for file in known}
 
-    def is_known(self, sighting: Sighting, contract: str) -> bool:
+    def is_known(self, listed: ListedFile, contract: str) -> bool:
         """Return whether another worker has taken the file in since it was listed."""
-        last = self._last_seen(sighting.path)
-        return bool(last and (last.etag, last.contract) == (sighting.etag, contract))
+        last = self._last_seen(listed.path)
+        return bool(last and (last.etag, last.contract) == (listed.etag, contract))
 
-    def ranked(self, sighting: Sighting, file: File) -> File:
+    def ranked(self, listed: ListedFile, file: File) -> File:
         """Return the file with its time, and with whether its delivery lacks a file that waits."""
-        time = self._marker_time(sighting) if sighting.marker else self._own_time(sighting)
+        time = self._marker_time(listed) if listed.marker else self._own_time(listed)
         file = dated(self._source, replace(file, modified_at=time))[0]
-        return replace(file, is_partial=any((file.slot, path) not in self._paths for path in sighting.waiting))
+        return replace(file, is_partial=any((file.slot, path) not in self._paths for path in listed.waiting))
 
     def _last_seen(self, path: str) -> File | None:
         return max(self.histories.get(path, ()), key=lambda version: version.file_id, default=None)
 
-    def _own_time(self, sighting: Sighting) -> datetime:
-        last, history = self._last_seen(sighting.path), self.histories.get(sighting.path, [])
-        if last and last.etag == sighting.etag:
+    def _own_time(self, listed: ListedFile) -> datetime:
+        last, history = self._last_seen(listed.path), self.histories.get(listed.path, [])
+        if last and last.etag == listed.etag:
             return last.modified_at
-        if sighting.modified_at <= self._latest:
+        if listed.modified_at <= self._latest:
             history[:] = map(self._as_it_came, history)
         newest = max((version.modified_at for version in history), default=datetime.min)
-        return sighting.modified_at if sighting.modified_at >= newest else newest + _INSTANT
+        return listed.modified_at if listed.modified_at >= newest else newest + _INSTANT
 
     def _as_it_came(self, file: File) -> File:
         """Date a content by its arrival if its modification time was far ahead, and another has followed it."""
@@ -62,9 +62,9 @@ class Ranking:
             else file
         )
 
-    def _marker_time(self, sighting: Sighting) -> datetime:
-        assert sighting.marker
-        last, newest = self._markings.get(sighting.marker.path, (None, datetime.min))
-        if last and last.etag.endswith(f" {sighting.marker.etag}"):
+    def _marker_time(self, listed: ListedFile) -> datetime:
+        assert listed.marker
+        last, newest = self._markings.get(listed.marker.path, (None, datetime.min))
+        if last and last.etag.endswith(f" {listed.marker.etag}"):
             return last.modified_at
-        return sighting.modified_at if sighting.modified_at >= newest else newest + _INSTANT
+        return listed.modified_at if listed.modified_at >= newest else newest + _INSTANT

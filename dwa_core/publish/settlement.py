@@ -49,15 +49,15 @@ class Settlement:
 
     @property
     def _is_news(self) -> bool:
-        return any(_effect(each) != _effect(self.before.get(each.file_id)) for each in self.files)
+        return any(_effect(file) != _effect(self.before.get(file.file_id)) for file in self.files)
 
     def statements(self, ledger: LedgerSql, last: Iterable[str] = ()) -> list[str]:
         """Return the statements that record it, as part of a larger commit."""
         return [*self._records(ledger), *last, *ledger.restamp([self.source.ref] * self._is_news)]
 
     def _records(self, ledger: LedgerSql) -> list[str]:
-        """Files come first, so that no delivery names a number that is free."""
-        is_new = ledger.dialect.can.has_transactions and not any(each.file_id in self.before for each in self.files)
+        """Return the statements that record it. Files come first, so that no delivery names a number that is free."""
+        is_new = ledger.dialect.can.has_transactions and not any(file.file_id in self.before for file in self.files)
         gone = [Delivery(self.source.name, *slot, "", "", 0, 0, 0, "held", None) for slot in self.slots]
         return [
             *(ledger.insert(self.files) if is_new else ledger.replace(self.files)),

@@ -13,12 +13,12 @@ def listed_columns(source: Source, names: Iterable[str]) -> str | None:
 
     A name may be a value: JSON can have an address as a key, and a pivoted table has a column for each person.
     """
-    if not any(each.classification.sensitive for each in source.fields):
+    if not any(field.classification.sensitive for field in source.fields):
         return ", ".join(names) or None
-    declared = {f"{dotted(each.steps[:depth])}." for each in source.fields for depth in range(1, len(each.steps))}
+    declared = {f"{dotted(field.steps[:depth])}." for field in source.fields for depth in range(1, len(field.steps))}
 
     def shown(name: str) -> str:
-        above = max((each for each in declared if name.startswith(each)), key=len, default="")
+        above = max((field for field in declared if name.startswith(field)), key=len, default="")
         return name if _PLAIN_NAME.fullmatch(name.removeprefix(above)) else f"{above}{MASK}"
 
     return ", ".join(dict.fromkeys(map(shown, names))) or None

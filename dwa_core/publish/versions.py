@@ -22,14 +22,14 @@ from dwa_core.project.spec.source import Source
 from dwa_core.publish.copies import drop_copies, fetch, pieces_of
 from dwa_core.publish.deliveries import dated
 from dwa_core.publish.delta import DeltaFolders
-from dwa_core.publish.discovery import Sighting
+from dwa_core.publish.discovery import ListedFile
 from dwa_core.publish.former_names import as_first_read, names_read_by
 from dwa_core.publish.growth import completes
 from dwa_core.publish.late import as_sealed
+from dwa_core.publish.progress import ReadingProgress
 from dwa_core.publish.ranking import Ranking
 from dwa_core.publish.read_ahead import Unread, reading_ahead
 from dwa_core.publish.sharing import Sharing
-from dwa_core.publish.tally import Tally
 from dwa_core.publish.undeclared import listed_columns
 from dwa_core.warehouse.interfaces import Publication
 
@@ -63,27 +63,27 @@ class Versions:
         self.changed: list[str] = []
 
     def add_all(
-        self, files: list[tuple[Sighting, File]], ranking: Ranking, objection: str | None, tally: Tally
+        self, files: list[tuple[ListedFile, File]], ranking: Ranking, objection: str | None, progress: ReadingProgress
     ) -> list[File]:
         """Add each file that is not known to its path's history, and return those versions."""
         # How a file is read depends on the earlier versions of its path, so only a path's first one is read ahead.
         unread = [
-            Unread(sighting.file, self._copy_of(file), self._may_lack(file, None))
-            for sighting, file in files
+            Unread(listed.file, self._copy_of(file), self._may_lack(file, None))
+            for listed, file in files
             if not (ranking.histories.get(file.path) or objection or self._source.is_delta or self._is_sealed(file))
         ]
         arrived = []
         with reading_ahead(self._services.files, self._source, unread, self._reader) as read_ahead:
-            for sighting, file in files:
-                with tally.reading(sighting, self._reader) as read:
+            for listed, file in files:
+                with progress.reading(listed, self._reader) as read:
                     history = ranking.histories.setdefault(file.path, [])
                     if (ahead := read_ahead(self._copy_of(file))) and not history:
                         history.append(
                             self._with_content(self._source, replace(file, digest=ahead.digest), ahead.content)
                         )
                         read += history
-                    elif not ranking.is_known(sighting, self._contract):
-                        read += self._add(sighting.file, file, history, objection)
+                    elif not ranking.is_known(listed, self._contract):
+                        read += self._add(listed.file, file, history, objection)
                 arrived += read
         return arrived
 
@@ -99,9 +99,11 @@ class Versions:
             return self._add_copied(stored, file, history)
         # A newer marker shows again the files that it finds unchanged.
         unchanged = (
-            each
-            for each in reversed(history)
-            if each.etag.startswith(f"{stored.etag} ") and each.contract == self._contract and not each.sealed_at
+            version
+            for version in reversed(history)
+            if version.etag.startswith(f"{stored.etag} ")
+            and version.contract == self._contract
+            and not version.sealed_at
         )
         if file.marker and (same := next(unchanged, None)):
             history.append(
@@ -149,14 +151,16 @@ class Versions:
             # It takes the place of the half-written content, as a correction does.
             file = dated(self._source, replace(file, modified_at=history[-1].modified_at))[0]
         # A sealed content has lost rows, so the same bytes are read anew.
-        twins = {each.file_id: each for each in history if each.digest == file.digest and not each.sealed_at}
+        twins = {
+            version.file_id: version for version in history if version.digest == file.digest and not version.sealed_at
+        }
         twin = next(iter(twins.values()), None)
         pieces = None if has_copy else in_storage
         read = twin if twin and twin.contract == self._contract else self._read(file, copy, twin, pieces)
         content = {name: getattr(read, name) for name in _CONTENT}
         # Under a new contract, every version with these bytes takes the new reading.
         history[:] = [
-            *(replace(each, **content) if each.file_id in twins else each for each in history),
+            *(replace(version, **content) if version.file_id in twins else version for version in history),
             replace(file, **content),
         ]
         return history[-1:]

@@ -12,9 +12,9 @@ from dwa_core.erasure.recording import new_tokens, record, secret_for
 from dwa_core.erasure.survey import survey
 from dwa_core.errors import InvalidCallError, UnknownNameError
 from dwa_core.generate.dialect import MOST_TOKENS, tokens_in
+from dwa_core.ledger.erasure_records import ErasedKey, Erasure, ErasureSecret
 from dwa_core.ledger.erasures import Erasures, key_hash, key_text, with_their_key
 from dwa_core.ledger.ledger import Ledger, in_parts
-from dwa_core.ledger.records import ErasedKey, Erasure, ErasureSecret
 from dwa_core.ledger.services import Services
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.erasing import KeyList, Reach
@@ -119,7 +119,9 @@ def _refuse_doubtful_cascades(project: Project, entity: Entity, erasures: Erasur
 
 def _sensitive_parts(project: Project, entity: Entity, keys: Sequence[Sequence[str]]) -> set[str]:
     classes = Catalog(project).classes_of(entity)
-    return {part for key in keys for part, each in zip(key, entity.key, strict=True) if classes[each.name].is_sensitive}
+    return {
+        part for key in keys for part, column in zip(key, entity.key, strict=True) if classes[column.name].is_sensitive
+    }
 
 
 def _labels(project: Project, entity: Entity, keys: Sequence[Sequence[str]]) -> dict[str, str]:

@@ -137,13 +137,13 @@ def _complete(services: Services, names: Sequence[str]) -> None:
 def _hint_after(services: Services, standings: Standings, name: str) -> None:
     graph, ready = services.project.graph, standings.ready(name)
     if name in standings.flows:
-        ready += [graph.nodes[each] for each in standings.gates(name) if standings.of[each].state == "ready"]
+        ready += [graph.nodes[gate] for gate in standings.gates(name) if standings.of[gate].state == "ready"]
         if standings.of[name].state == "current":
             services.observer.report(FlowCompleted(name))
     else:
         # Failed groups too, as they may have been given something new while they waited.
-        for source in (each for each in graph.nodes[name].before if not standings.gates(each)):
-            for group in (each for each, count in standings.flows[source].deliveries.items() if count):
+        for source in (gated for gated in graph.nodes[name].before if not standings.gates(gated)):
+            for group in (owing for owing, count in standings.flows[source].deliveries.items() if count):
                 services.send(Load(group=group))
     _hint_followups(services, ready)
 

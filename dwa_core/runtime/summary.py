@@ -16,7 +16,7 @@ from dwa_core.ledger.source_facts import reading_stamp
 from dwa_core.ledger.standings import Standings
 from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.source import Source
-from dwa_core.publish.discovery import Listing, Sighting
+from dwa_core.publish.discovery import ListedFile, Listing
 from dwa_core.runtime.retries import RETRY_AFTER
 
 # ADLS and SFTP show a file with no bytes from the start of its upload. A finished one has its own event.
@@ -40,12 +40,12 @@ class Summary(BaseModel):
         is_current = (self.fingerprint, self.activity) == (services.fingerprint, activity)
         return is_current and (self.due_at is None or now() < self.due_at)
 
-    def unsettled(self, source: Source, listing: Listing) -> list[Sighting]:
+    def unsettled(self, source: Source, listing: Listing) -> list[ListedFile]:
         """List a source's files that the ledger lacks."""
         files = listing.of_source(source)
         return [file for file in files if self.settled.get(_digest(source.name, file.path)) != _digest(file.etag)]
 
-    def is_due(self, source: Source, unsettled: list[Sighting]) -> bool:
+    def is_due(self, source: Source, unsettled: list[ListedFile]) -> bool:
         """Return whether a source has gathered its new files for long enough."""
         moment = now()
         times = [

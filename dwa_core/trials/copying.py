@@ -12,7 +12,7 @@ from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.statements import Statement
 from dwa_core.generate.tables import Table
 from dwa_core.ledger import records
-from dwa_core.ledger.ledger import Ledger, table_of
+from dwa_core.ledger.ledger import RECORDS, Ledger, table_of
 from dwa_core.ledger.records import Epoch, Record
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.shapes import Shape
@@ -49,7 +49,7 @@ def copy_warehouse(real: Services, scratch: Services, shapes: Mapping[Ref, Shape
         queries = [
             (table, sql.select_rows(table, "1 = 1")) for table in tables if not table.query and not table.is_folder
         ]
-        for record in (record for record in records.RECORDS if record not in _LEFT_OUT):
+        for record in (record for record in RECORDS if record not in _LEFT_OUT):
             queries.append((table_of(record), sql.select_rows(table_of(record), _rows_about(origin, record, shapes))))
         epochs = _epochs(origin, shapes)
         if dialect.can.keeps_files:

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import duckdb
 
 from dwa_core.errors import DiskFullError, TransientError
+from dwa_core.intake.engines import local_duckdb
+from dwa_core.intake.records import text
 from dwa_core.project.resolve.published import Level
 from dwa_core.project.spec.types import Kind
 from dwa_core.warehouse.interfaces import Publication
@@ -39,15 +41,13 @@ def uploads(
     if not local:
         return
     levels, folder = local[0].published.levels.values(), local[0].rows[()].parent
-    config = {
-        "autoinstall_known_extensions": False,
+    config: dict[str, Any] = {
         "preserve_insertion_order": form == "text",
         "temp_directory": str(folder),
-        "enable_external_file_cache": False,
         # Rows that wait for their turn to be written would take all that there is.
         **({"memory_limit": "900MB"} if form == "text" else {}),
     }
-    with duckdb.connect(config=config) as engine, ThreadPoolExecutor(1) as writer:  # type: ignore[arg-type]
+    with local_duckdb(**config) as engine, ThreadPoolExecutor(1) as writer:
         parts = [
             ("published", level.stored, own) for level in levels for own in _parts(engine, level, local, form, has_time)
         ]
@@ -156,8 +156,3 @@ def _rows(level: Level, publications: list[Publication], has_time: bool) -> str:
             {content_ids}[file_index::BIGINT + 1]::BIGINT AS dwa_content_id,
             coalesce(dwa_row, file_row_number + 1) AS dwa_row
         FROM read_parquet([{paths}], hive_partitioning = false, schema = MAP {{{", ".join(schema)}}})"""
-
-
-def text(value: object) -> str:
-    """As DuckDB reads it."""
-    return "'" + str(value).replace("'", "''") + "'"

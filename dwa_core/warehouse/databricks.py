@@ -91,7 +91,7 @@ class _Entra:
 
 
 class DatabricksSession(ServerSession):
-    """Its work tables are in a schema of its own, which lasts as long as its connection."""
+    """This keeps its work tables in a schema of its own, which lasts as long as its connection."""
 
     BEGIN_READ_ONLY = None
     QUERIES_CHANGE_SETTINGS = False

@@ -12,7 +12,7 @@ import duckdb
 
 from dwa_core.errors import DwaError
 from dwa_core.intake.engines import local_duckdb
-from dwa_core.warehouse.bulk import text
+from dwa_core.intake.records import quoted, text
 from dwa_core.warehouse.interfaces import ResultColumn, WarehouseError
 from dwa_core.warehouse.meters import Meter
 
@@ -42,10 +42,6 @@ def local_engine(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         raise KeyboardInterrupt from None
     except duckdb.Error as error:
         raise DwaError(f"The result could not be written: {str(error).splitlines()[0]}") from None
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def reading(path: Path, function: str = "read_parquet", options: str = "") -> str:

@@ -107,7 +107,7 @@ def test_only_a_terminal_gets_progress(site, monkeypatch, is_terminal):
 
 def test_reading_counts_rows_and_a_load_is_expected_to_take_as_long_as_the_last_of_its_size(site, monkeypatch):
     monkeypatch.setattr("dwa_core.load.pace._FEWEST_ROWS", 2)
-    monkeypatch.setattr("dwa_core.publish.tally._BYTES_TO_FOLLOW", 0)
+    monkeypatch.setattr("dwa_core.publish.progress._BYTES_TO_FOLLOW", 0)
     site.recorder = seen = Watching()
     site.simple().deliver(1, "1,a", "2,b").deliver(2, "3,c").load()
     ((seconds,),) = site.table("dwa.runs", "seconds")

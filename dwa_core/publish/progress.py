@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from dwa_core.intake.reader import Reader
 from dwa_core.ledger.records import File
-from dwa_core.publish.discovery import Sighting
+from dwa_core.publish.discovery import ListedFile
 from dwa_core.warehouse.meters import Meter, share_of_query
 
 # Opening a file takes about as long as reading this much of one.
@@ -13,18 +13,18 @@ _BYTES_TO_OPEN = 2**20
 _BYTES_TO_FOLLOW = 2**23
 
 
-class Tally:
-    def __init__(self, meter: Meter, source: str, sightings: Iterable[Sighting]) -> None:
+class ReadingProgress:
+    def __init__(self, meter: Meter, source: str, listed_files: Iterable[ListedFile]) -> None:
         self._meter, self._source = meter, source
-        self._weights = {sighting.path: sighting.file.size + _BYTES_TO_OPEN for sighting in sightings}
+        self._weights = {listed.path: listed.file.size + _BYTES_TO_OPEN for listed in listed_files}
         self._total, self._done = sum(self._weights.values()), 0
         self._within: Callable[[], float] = lambda: 0
         meter.follow(lambda: (self._done + self._within()) / (self._total or 1))
 
     @contextmanager
-    def reading(self, sighting: Sighting, reader: Reader) -> Iterator[list[File]]:
+    def reading(self, listed: ListedFile, reader: Reader) -> Iterator[list[File]]:
         """Count a file once the block has added it to the list. One that is read again counts once."""
-        meter, weight, read = self._meter, self._weights.pop(sighting.path, 0), list[File]()
+        meter, weight, read = self._meter, self._weights.pop(listed.path, 0), list[File]()
         meter.activity = f"reading {self._source}"
         if meter.is_watched and weight >= _BYTES_TO_FOLLOW:
             share = share_of_query(reader.engine)
