@@ -18,7 +18,7 @@ from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.project.marts.resolved import Mart, Origin, OutputColumn, TechnicalColumn
 from dwa_core.project.resolve.catalog import Catalog
-from dwa_core.project.resolve.erasing import KeyHolder, KeyList, Reach
+from dwa_core.project.resolve.erasing import ErasureReach, KeyHolder, KeyList
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.published import Field
 from dwa_core.project.spec.columns import Column
@@ -101,7 +101,7 @@ def copied_columns(project: Project) -> dict[str, set[str]]:
     return found
 
 
-def erased_origins(reach: Reach, keys: KeyList) -> ErasedOrigins:
+def erased_origins(reach: ErasureReach, keys: KeyList) -> ErasedOrigins:
     """Work out which origins the erasure of one list of keys changes."""
     holders, rules = [e for e in reach.holders if e.keys == keys], [e for e in reach.rules if e.holder.keys == keys]
     in_core = [(each, tuple(core_origin(each, column) for column in each.columns)) for each in holders]

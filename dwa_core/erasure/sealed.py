@@ -13,13 +13,13 @@ from dwa_core.erasure.tables import TableChange
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import Epoch
 from dwa_core.project.marts.resolved import Origin
-from dwa_core.project.resolve.erasing import Copy, KeyHolder, Reach, field_id
+from dwa_core.project.resolve.erasing import Copy, ErasureReach, KeyHolder, field_id
 
 
 class SealedCopies:
     """Lists the attributes that have such copies, and makes the statements that erase them."""
 
-    def __init__(self, ledger: Ledger, reach: Reach, deployed: DeployedTables) -> None:
+    def __init__(self, ledger: Ledger, reach: ErasureReach, deployed: DeployedTables) -> None:
         self._ledger, self._reach, self._deployed = ledger, reach, deployed
         sealed = {each.name for each in ledger.read(Epoch, kind="source") if each.horizon} if reach.copies else ()
         self.all = [each for each in reach.copies if each.group.source.name in sealed]

@@ -15,7 +15,7 @@ from dwa_core.intake.typed_query import WHOLE_ROW
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import File, RejectedRow
 from dwa_core.ledger.services import Services
-from dwa_core.project.resolve.erasing import KeyList, Reach
+from dwa_core.project.resolve.erasing import ErasureReach, KeyList
 from dwa_core.project.resolve.published import Published
 
 
@@ -65,7 +65,7 @@ class _Surveyor:
             DeployedTables(ledger),
             work_name(ledger.dialect, "given"),
         )
-        self._reach = Reach(self._project, [keys], self._deployed.unusable_groups(self._project))
+        self._reach = ErasureReach(self._project, [keys], self._deployed.unusable_groups(self._project))
         self._searches = Searches(
             ledger.dialect, self._reach, {keys: KeyListSql(self._given, [ledger.dialect.literal(secret)])}
         )

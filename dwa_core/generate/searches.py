@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dwa_core.generate.batch import Overlay, Search
 from dwa_core.generate.dialect import Dialect
-from dwa_core.project.resolve.erasing import KeyHolder, KeyList, Reach, Rule, conditions_of
+from dwa_core.project.resolve.erasing import ErasureReach, KeyHolder, KeyList, Rule, conditions_of
 from dwa_core.project.resolve.published import is_within
 from dwa_core.project.resolve.resolved import Expression, Group, Target
 from dwa_core.project.spec.columns import Column
@@ -21,7 +21,7 @@ class KeyListSql:
 
 
 class Searches:
-    def __init__(self, dialect: Dialect, reach: Reach, lists: Mapping[KeyList, KeyListSql]) -> None:
+    def __init__(self, dialect: Dialect, reach: ErasureReach, lists: Mapping[KeyList, KeyListSql]) -> None:
         self.dialect, self.reach, self.lists = dialect, reach, lists
         self._sql, self._mappings = dialect.macros("erased_keys"), dialect.macros("mappings")
 

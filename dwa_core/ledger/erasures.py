@@ -14,7 +14,7 @@ from dwa_core.ledger.load_facts import KEY_FACT, column_refs
 from dwa_core.ledger.records import Definition
 from dwa_core.ledger.shapes import Shape
 from dwa_core.project.resolve.bindings import spelled
-from dwa_core.project.resolve.erasing import KeyList, Reach
+from dwa_core.project.resolve.erasing import ErasureReach, KeyList
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.resolved import Entity, Group
 from dwa_core.project.spec.types import DataType, Kind
@@ -46,7 +46,7 @@ class Erasures:
             for keys, own in self.secret_ids.items()
             if keys.object in usable
         }
-        return Searches(ledger.dialect, Reach(project, lists, without), lists)
+        return Searches(ledger.dialect, ErasureReach(project, lists, without), lists)
 
 
 def with_their_key(ledger: Ledger, project: Project, lists: Iterable[KeyList]) -> set[str]:

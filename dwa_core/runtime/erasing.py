@@ -17,7 +17,7 @@ from dwa_core.ledger.erasures import Erasures, key_hash, key_text, with_their_ke
 from dwa_core.ledger.ledger import Ledger, in_parts
 from dwa_core.ledger.services import Services
 from dwa_core.project.resolve.catalog import Catalog
-from dwa_core.project.resolve.erasing import KeyList, Reach
+from dwa_core.project.resolve.erasing import ErasureReach, KeyList
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.resolved import Entity
 from dwa_core.project.spec.problems import suggestion
@@ -108,7 +108,7 @@ def erase(
 def _refuse_doubtful_cascades(project: Project, entity: Entity, erasures: Erasures) -> None:
     """Refuse to erase what may be other people's values, until the project says whose they are."""
     erased = {erasure.object_name for erasure in erasures.all if erasure.scope == "key"}
-    if relations := Reach(project, [KeyList(entity.name)]).in_doubt(erased):
+    if relations := ErasureReach(project, [KeyList(entity.name)]).in_doubt(erased):
         child, parent, role = relations[0].child, relations[0].parent, relations[0].role
         raise InvalidCallError(
             f"The rows of {child} that refer to these keys would lose their sensitive attributes, but they may be "
@@ -145,7 +145,7 @@ def _labels(project: Project, entity: Entity, keys: Sequence[Sequence[str]]) -> 
 
 def _tokens(project: Project, entity: Entity, count: int, used: Collection[int]) -> list[int]:
     """Draw tokens that every column and field which is to take one can tell apart."""
-    reach = Reach(project, [KeyList(entity.name)])
+    reach = ErasureReach(project, [KeyList(entity.name)])
     columns = [entity.key[place] for place in reach.holders[0].tokens]
     columns += [field.column for rule in reach.rules for field in rule.token_fields[:1]]
     narrowest = min(columns, key=lambda column: tokens_in(column.type), default=None)

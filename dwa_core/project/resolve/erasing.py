@@ -111,7 +111,7 @@ class Copy(NamedTuple):
     column: Column
 
 
-class Reach:
+class ErasureReach:
     """Finds the holders and the rules of some lists of keys."""
 
     def __init__(self, project: Project, lists: Iterable[KeyList], without: Collection[str] = ()) -> None:
