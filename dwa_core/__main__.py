@@ -6,12 +6,14 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 
 
 def main() -> None:
     # Starting up makes many objects and frees few. Searching them for cycles would be a sixth of a short run.
     gc.set_threshold(500_000)
-    atexit.register(gc.freeze)
+    # As the first handler, this runs after all others.
+    atexit.register(_exit_without_teardown, endings := list[SystemExit]())
     # Pydantic would otherwise read the metadata of every installed package, to look for plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     sys.unraisablehook = _keep_interrupts
@@ -25,7 +27,17 @@ def main() -> None:
         # After Ctrl-C, a load may still be at work in a thread, and Python cannot shut down around that.
         if isinstance(ending.__context__, click.Abort):
             os._exit(1)
+        endings.append(ending)
         raise
+
+
+def _exit_without_teardown(endings: list[SystemExit]) -> None:
+    """End a command that has finished. Freeing each module and object would take a twentieth of a short run."""
+    if endings and isinstance(status := endings[0].code, int):
+        with suppress(OSError, AttributeError):  # Python's own ending deals with a stream that is closed or full.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
 
 
 def _keep_interrupts(ignored: "sys.UnraisableHookArgs") -> None:
