@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from dwa_core.authoring.snapshot import Item, Snapshot
 from dwa_core.authoring.values import Values, as_list, entries_in
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.mapping import split_target
 
@@ -15,7 +15,7 @@ LAYERS = {"sources": "published", "models": "core", "marts": "mart"}
 """This gives the layer by which a check names the table of each kind of item."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Dependent:
     """A declaration that names another one."""
 

@@ -1,20 +1,20 @@
 """Writes drafts into a project's folder, under names that are free."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from dwa_core.authoring.drafting import Draft
 from dwa_core.authoring.values import Values
 from dwa_core.authoring.writing import as_yaml
 from dwa_core.errors import InvalidCallError
+from dwa_core.frozen import frozen
 from dwa_core.project.reading import read_project
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.naming import words
 from dwa_core.project.spec.problems import ProjectError
 
 
-@dataclass(frozen=True)
+@frozen
 class Inferred:
     """Reports what `dwa infer` did, and what it leaves to the user."""
 

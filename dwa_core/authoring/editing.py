@@ -1,7 +1,6 @@
 """Changes a stored project. Each change is validated before it is written, and never overwrites someone else's."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from itertools import chain, count
 from threading import RLock
 from typing import Any, Protocol
@@ -15,6 +14,7 @@ from dwa_core.authoring.source_renames import with_renames
 from dwa_core.authoring.values import Values, as_read
 from dwa_core.authoring.writing import as_yaml
 from dwa_core.errors import InvalidCallError
+from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import ConflictError
 from dwa_core.project.spec.archive import ProjectFiles
 from dwa_core.project.spec.naming import words
@@ -38,7 +38,7 @@ class Store(Protocol):
         """
 
 
-@dataclass(frozen=True)
+@frozen
 class Saved:
     """The result of a save."""
 

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
 
 from dwa_core.authoring.snapshot import Snapshot, declared
 from dwa_core.authoring.values import Values, as_list
 from dwa_core.errors import InvalidCallError
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.bindings import Binder
 from dwa_core.project.resolve.expressions import Scope
 from dwa_core.project.resolve.lookups import resolve_lookups
@@ -22,7 +22,7 @@ from dwa_core.project.spec.source import LIST, Source
 _LEAST_SIMILARITY = 0.8
 
 
-@dataclass(frozen=True)
+@frozen
 class ShownField:
     """A source's field, as the mapping page lists it."""
 
@@ -35,7 +35,7 @@ class ShownField:
     """This is true if DWA gives the field for each row, as it does `dwa_path`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     """A mapping from a field to an attribute."""
 
@@ -47,7 +47,7 @@ class Link:
     via: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Orphan:
     """A mapping that names a field, an object or an attribute that does not exist."""
 
@@ -57,7 +57,7 @@ class Orphan:
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupDescription:
     """Describes a group, for the mapping page to draw."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from dwa_core.authoring.datasets import MARKER, Dataset
 from dwa_core.authoring.draft_files import name_apart
@@ -11,6 +11,7 @@ from dwa_core.authoring.profiling import SampleError, SampleProfiler
 from dwa_core.authoring.samples import LandedFiles, Sample
 from dwa_core.authoring.values import Values
 from dwa_core.errors import InvalidCallError
+from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import Files
 from dwa_core.intake.column_types import Profiled
 from dwa_core.intake.profile import Profile
@@ -22,7 +23,7 @@ from dwa_core.project.spec.problems import suggestion
 from dwa_core.project.spec.source import Source
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceProposal:
     values: Values
     notes: list[str]
@@ -30,7 +31,7 @@ class SourceProposal:
     """This says why the sample could not be read. The source then has no fields."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ObjectsProposal:
     objects: list[Values]
     group: Values | None

@@ -5,13 +5,13 @@ A round trip through a YAML library would lay the whole file out anew, and bury 
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
 from dwa_core.authoring.values import as_read
 from dwa_core.authoring.writing import as_yaml, on_one_line
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.documents import LOADER
 
 _BOM = "\ufeff"
@@ -85,7 +85,7 @@ def _former_identity(entry: Any) -> str | None:
     return _identity(entry | dict.fromkeys(entry.keys() & _NAMES, entry["renamedFrom"]))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Entry:
     """The place in the text of a key with its value, or of a dash with its item."""
 

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from dwa_core.authoring.datasets import MARKER, Dataset, datasets_of, delta_folders
 from dwa_core.errors import InvalidCallError, UnknownNameError
+from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import FileChangedError, FileDeniedError, Files, StoredFile
 from dwa_core.intake.formats import type_of
 from dwa_core.intake.packing import compression_of
@@ -25,7 +26,7 @@ _HEAD_BYTES = 4_000_000
 _SAMPLES_OF_A_DATASET, _MOST_UNREAD, _MOST_OFFERED = 3, 2_000, 50
 
 
-@dataclass(frozen=True)
+@frozen
 class Upload:
     """A file that was sent to the console."""
 
@@ -41,7 +42,7 @@ class Upload:
             raise InvalidCallError(f"{self.name} has over {MOST_UPLOADED_BYTES:,} bytes. Put it where files land.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     """Local copies of some files of one dataset."""
 

@@ -3,7 +3,7 @@
 import json
 import re
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 from dwa_core.authoring.values import Values
 from dwa_core.errors import UnknownNameError
+from dwa_core.frozen import frozen
 from dwa_core.project.reading import read_project
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.entities import Model
@@ -28,7 +29,7 @@ _OPEN_SETTINGS = ("naming", "configurations", "overrides", "retain")
 """The console shows only these keys of dwa.yaml. The rest say how to connect, and may hold secrets."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Item:
     """One declaration, such as a source or a mart, as it is written."""
 

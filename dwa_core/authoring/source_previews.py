@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from dwa_core.authoring.profiling import SampleError, SampleProfiler
 from dwa_core.authoring.samples import LandedFiles, Sample, Upload, landing_obstacle, path_for, uploaded
 from dwa_core.authoring.values import as_read
+from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import Files
 from dwa_core.intake.reader import Content, Reader
 from dwa_core.intake.records import parquet, quoted
@@ -25,7 +26,7 @@ PREVIEW_ROWS = 20
 _MOST_PATHS, _LONGEST_VALUE = 50, 200
 
 
-@dataclass(frozen=True)
+@frozen
 class SampleRows:
     """The first rows of the records, or of one list."""
 

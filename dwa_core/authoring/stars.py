@@ -1,11 +1,12 @@
 """Describes a mart while it is being designed, and proposes the dimensions of a fact."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from dwa_core.authoring.values import Values, as_read
 from dwa_core.errors import UnknownNameError
+from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
 from dwa_core.project.marts.resolve import with_marts
 from dwa_core.project.marts.resolved import Mart, OutputColumn
@@ -23,7 +24,7 @@ _MOST_STEPS, _MOST_PATHS = 3, 40
 _FIRST_YEAR, _YEARS_AHEAD = 2000, 10
 
 
-@dataclass(frozen=True)
+@frozen
 class MartColumn:
     name: str
     type: str | None
@@ -35,7 +36,7 @@ class MartColumn:
     """This names the dimension that the column refers to."""
 
 
-@dataclass(frozen=True)
+@frozen
 class MartShape:
     name: str
     kind: str
@@ -43,7 +44,7 @@ class MartShape:
     columns: list[MartColumn]
 
 
-@dataclass(frozen=True)
+@frozen
 class ReachableAttribute:
     """An attribute that a mart can name: its object's own, or a parent's."""
 
@@ -53,7 +54,7 @@ class ReachableAttribute:
     has_day: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class MartDraft:
     """Describes a mart that need not be saved, for the marts page."""
 
@@ -64,7 +65,7 @@ class MartDraft:
     parents: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class DimensionOption:
     """A dimension that a fact could have."""
 

@@ -4,7 +4,6 @@ import errno
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ import click
 
 from dwa_core import __version__
 from dwa_core.errors import DwaError, InvalidCallError
+from dwa_core.frozen import frozen
 
 if TYPE_CHECKING:
     from dwa_core.cli.progress import Progress
@@ -30,7 +30,7 @@ _PATH_FAULTS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     """One invocation of a command, with the options that all commands take."""
 

@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-from dataclasses import dataclass
 from hmac import compare_digest
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -14,6 +13,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dwa_core.errors import InvalidCallError
+from dwa_core.frozen import frozen
 from dwa_core.hosting.azure_names import has_sign_in
 
 EDITOR_TOKEN, READER_TOKEN = "DWA_CONSOLE_TOKEN", "DWA_CONSOLE_READER_TOKEN"
@@ -40,7 +40,7 @@ _HEADERS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Caller:
     name: str
     may_edit: bool

@@ -1,12 +1,13 @@
 """Takes a copy of another environment's warehouse as this environment's."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from dwa_core.deploy.deploy import is_outdated
 from dwa_core.deploy.stamps import packed_shape
 from dwa_core.errors import InvalidCallError
+from dwa_core.frozen import frozen
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.statements import Statement, of_kind
 from dwa_core.generate.tables import Table
@@ -22,7 +23,7 @@ from dwa_core.project.spec.refs import PROJECT
 from dwa_core.warehouse.interfaces import WarehouseError
 
 
-@dataclass(frozen=True)
+@frozen
 class Adopted:
     """Says which environment has the warehouse now, and which had it before."""
 

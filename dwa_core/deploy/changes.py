@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dwa_core.deploy.comparison import Comparison
+from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.needs import RULES, Need
 from dwa_core.ledger.owed import looked_up, owed_to
@@ -15,7 +16,7 @@ from dwa_core.project.spec.source import Source
 from dwa_core.publish.deliveries import settle
 
 
-@dataclass(frozen=True)
+@frozen
 class Consent:
     """Holds a person's permission to rebuild these objects and marts or, with none named, all that waits for it."""
 

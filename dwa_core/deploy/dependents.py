@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from dwa_core.deploy.changes import Changes
 from dwa_core.deploy.table_plan import TablePlan
+from dwa_core.frozen import frozen
 from dwa_core.generate.tables import Table
 from dwa_core.project.spec.followup import Task
 from dwa_core.project.spec.refs import Ref
 
 
-@dataclass(frozen=True)
+@frozen
 class Breakage:
     """Names a table or a column as SQL knows it today, and says what happens to it."""
 

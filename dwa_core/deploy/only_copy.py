@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from dwa_core.deploy.changes import Changes
 from dwa_core.deploy.table_plan import TablePlan
+from dwa_core.frozen import frozen
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.followup_facts import QUERY
 from dwa_core.project.marts.technical import is_technical, technical_identity
@@ -15,7 +15,7 @@ from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.types import BOOLEAN
 
 
-@dataclass(frozen=True)
+@frozen
 class Loss:
     """Describes the only copy of something, which goes only if a person names its subject."""
 

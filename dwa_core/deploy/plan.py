@@ -1,7 +1,6 @@
 """Lists what a deploy would change, why, and what that would break or lose."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 from dwa_core.deploy.changes import Changes, Consent
@@ -14,6 +13,7 @@ from dwa_core.deploy.review import Review
 from dwa_core.deploy.sealed import SealedHistory
 from dwa_core.deploy.sources import SourceChanges
 from dwa_core.deploy.structure import SchemaChanges
+from dwa_core.frozen import frozen
 from dwa_core.ledger.needs import Need
 from dwa_core.ledger.services import Services
 from dwa_core.project.spec.refs import Ref
@@ -22,7 +22,7 @@ Kind = Literal["addition", "rename", "widening", "update", "rebuild", "removal",
 _MOST_REASONS = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     name: str
     kind: Kind

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import in_parts
@@ -33,7 +33,7 @@ _TYPES = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class _Probe:
     subject: Ref
     place: Place | None

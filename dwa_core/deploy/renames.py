@@ -1,10 +1,11 @@
 """Gives tables and columns the names that the project now has for them, and has the ledger follow."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from hashlib import sha256
 
 from dwa_core.deploy.existing import ExistingTables
+from dwa_core.frozen import frozen
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, of_kind
@@ -16,7 +17,7 @@ from dwa_core.project.spec.refs import Ref
 Shapes = Mapping[Ref, Shape]
 
 
-@dataclass(frozen=True)
+@frozen
 class Move:
     """Holds one table or view, before and after a round of renames. Its columns keep their order."""
 
@@ -35,7 +36,7 @@ class Move:
         return [column.identity for column in self.old.columns] != [column.identity for column in self.new.columns]
 
 
-@dataclass(frozen=True)
+@frozen
 class Round:
     """Holds renames that can be made in any order, or found made, as no name in them is both given up and taken."""
 

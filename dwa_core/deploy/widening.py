@@ -1,9 +1,10 @@
 """Gives columns a wider type in place, with their rows."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from hashlib import sha256
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, of_kind
@@ -11,7 +12,7 @@ from dwa_core.generate.tables import ForeignKey, Table
 from dwa_core.project.spec.columns import Column
 
 
-@dataclass(frozen=True)
+@frozen
 class Widening:
     """Holds one table, before and after its columns are widened."""
 

@@ -1,11 +1,11 @@
 """Lays out each of the site's diagrams beforehand, as there will be no server to ask."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 from dwa_core.console.layout import MOST_BOXES, MOST_LINES, Box, Diagram, Layout, lay_out
 from dwa_core.docsite.entries import Entry
+from dwa_core.frozen import frozen
 
 MOST_WITH_DETAIL, _MOST_NEIGHBOURS, _MOST_ROWS = 40, 30, 12
 # The sizes that `tile` and `entity` draw, in the console's scripts.
@@ -14,7 +14,7 @@ _TILE, _ENTITY_WIDTH, _HEAD, _ROW, _PADDING = (250, 46), 270, 38, 21, 10
 Line = tuple[str, str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Drawing:
     """A diagram of some entries, laid out."""
 

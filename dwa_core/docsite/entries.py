@@ -1,9 +1,10 @@
 """Collects what the site says of each source, object, mart and check: no rows, and no settings of `dwa.yaml`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from dwa_core.exports.tables import PublicTable, checks_by_table, public_tables
+from dwa_core.frozen import frozen
 from dwa_core.generate.dialect import Dialect
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.project import Project
@@ -35,7 +36,7 @@ _CHECK_SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnEntry:
     name: str
     type: str
@@ -49,14 +50,14 @@ class ColumnEntry:
     """For a source's field, this names its table and column."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Relation:
     to: str
     columns: tuple[str, ...]
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """One page of the site."""
 

@@ -5,13 +5,13 @@ running the mart's query before and after. An origin is a column of core or Publ
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 
 from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.recording import new_tokens
 from dwa_core.erasure.records import work_name
 from dwa_core.erasure.tables import TableChange, erase_statements, find_keys
+from dwa_core.frozen import frozen
 from dwa_core.generate.dialect import tokens_in
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import Table
@@ -27,7 +27,7 @@ from dwa_core.project.spec.types import VARCHAR
 from dwa_core.warehouse.interfaces import WarehouseError
 
 
-@dataclass(frozen=True)
+@frozen
 class ErasedOrigins:
     """Says which origins hold one list's keys, and which are erased with them."""
 

@@ -1,7 +1,7 @@
 """Erases the records of erased keys in one source: in Published, and in all that the ledger says of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +10,7 @@ from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.hashes import erase_hashes
 from dwa_core.erasure.marts import MartErasure, published_origin
 from dwa_core.erasure.records import FoundRecords, find_records, stored_contents, work_name
+from dwa_core.frozen import frozen
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import StoredLevel
 from dwa_core.ledger.commit import Claim
@@ -29,7 +30,7 @@ from dwa_core.warehouse.purging import request_purge
 _QUOTED_CHARACTERS = 80
 
 
-@dataclass(frozen=True)
+@frozen
 class LevelChange:
     """Says which columns of one level, the records or one of their lists, are erased in the found records."""
 

@@ -1,11 +1,11 @@
 """Finds the records of erased keys in one source's contents, whatever their status."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
 from typing import NamedTuple
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.batch import Batch, Contents, Replayed
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.searches import Searches
@@ -29,7 +29,7 @@ class FoundRecords(NamedTuple):
     """A work table, with the place and the token of each record."""
 
 
-@dataclass(frozen=True)
+@frozen
 class SearchResult:
     """Holds the result of searching one source."""
 

@@ -1,10 +1,10 @@
 """Erases keys from core and the ensemble, in place, and merges the versions that then no longer differ."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.records import work_name
+from dwa_core.frozen import frozen
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import Ledger
@@ -13,7 +13,7 @@ from dwa_core.project.resolve.resolved import Satellite
 from dwa_core.project.spec.columns import Column
 
 
-@dataclass(frozen=True)
+@frozen
 class TableChange:
     """Says what to erase in one table, or in the current and past tables of a satellite."""
 

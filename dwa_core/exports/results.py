@@ -1,13 +1,13 @@
 """Saves the result of a query as CSV, Parquet or an Excel workbook."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
 import duckdb
 
 from dwa_core.errors import InvalidCallError
+from dwa_core.frozen import frozen
 from dwa_core.intake.records import quoted, text
 from dwa_core.ledger.services import Services
 from dwa_core.reports.query import user_session
@@ -21,7 +21,7 @@ _FORMULA = r"^(\s*[=+@\-]|[\t\r])"
 _SIGNED_NUMBER = r"[+\-]\d+([.,]\d+)?"
 
 
-@dataclass(frozen=True)
+@frozen
 class Saved:
     rows: int
     guarded: int = 0

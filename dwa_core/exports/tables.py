@@ -1,8 +1,8 @@
 """Lists the tables that are there to be queried: each object's core and history, and each mart."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.tables import Table, Tables
 from dwa_core.project.resolve.catalog import Catalog
@@ -14,7 +14,7 @@ from dwa_core.project.spec.technical_columns import VALID_FROM
 Names = tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Join:
     """Columns that hold the key of another table in the same schema."""
 
@@ -25,7 +25,7 @@ class Join:
     role: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class PublicTable:
     """A table that users query, with its key and its joins."""
 

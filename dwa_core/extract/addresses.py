@@ -2,11 +2,12 @@
 
 import re
 import socket
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from dwa_core.errors import DwaError, TransientError
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.variables import expanded
 
 _SCHEMES = {
@@ -30,7 +31,7 @@ class UnreachableError(TransientError):
         super().__init__(f"the database cannot be reached: {reason}. Check that it is up, and the URL's host and port.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Address:
     """An address is a checked URL, with the kind of database that it names."""
 

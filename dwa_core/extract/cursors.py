@@ -1,6 +1,5 @@
 """Works out where an extraction starts, where its rows leave the cursor, and whether they have changed."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
@@ -10,12 +9,13 @@ import duckdb
 
 from dwa_core.errors import DwaError
 from dwa_core.extract.databases import Kind, Position
+from dwa_core.frozen import frozen
 from dwa_core.intake.records import parquet, quoted
 
 _USUAL_TIME, _USUAL_COUNT = timedelta(minutes=15), 1000
 
 
-@dataclass(frozen=True)
+@frozen
 class Cursor:
     """A cursor is the column by which an extraction finds the rows that have changed."""
 

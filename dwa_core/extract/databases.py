@@ -1,13 +1,13 @@
 """Holds what differs between the databases that are read: their types, and the SQL that loses no value."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
 from typing import ClassVar, Literal
 
 import pyarrow as pa
 
 from dwa_core.extract.connection import Connection
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.extract import NAME_PART, Extract
 
 Kind = Literal[
@@ -45,7 +45,7 @@ _ARROW_TYPES: dict[Kind, str] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     name: str
     kind: Kind

@@ -1,7 +1,6 @@
 """Writes the rows of a source's table or query as typed Parquet."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ from dwa_core.extract.addresses import Address
 from dwa_core.extract.connection import Connection
 from dwa_core.extract.cursors import Cursor
 from dwa_core.extract.databases import Column, Database, Kind, Position, database_of
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.columns import column_for, missing_column
 from dwa_core.project.spec.source import EPOCH_UNITS, Source
 from dwa_core.project.spec.types import DataType
@@ -27,7 +27,7 @@ _ARROW_TYPES: dict[Kind, pa.DataType] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Fetched:
     """This describes the file that an extraction has written."""
 

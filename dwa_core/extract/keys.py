@@ -1,12 +1,12 @@
 """Reads the primary, unique and foreign keys of a table from its database's catalog."""
 
-from dataclasses import dataclass
 from itertools import groupby
 
 from dwa_core.extract.databases import Database, MySQL, Postgres, SQLite, SqlServer, parts_of
+from dwa_core.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class ForeignKey:
     columns: tuple[str, ...]
     schema: str
@@ -15,7 +15,7 @@ class ForeignKey:
     """The other table's columns. Empty where its primary key is meant."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Keys:
     primary: tuple[str, ...]
     unique: list[tuple[str, ...]]

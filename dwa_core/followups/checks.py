@@ -1,7 +1,7 @@
 """Measures a check. Whatever happens, the result is a row that reports it."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any, Literal
 
 from dwa_core.errors import DwaError, TransientError
+from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.json_text import as_json
 from dwa_core.ledger.ledger import Ledger
@@ -30,7 +31,7 @@ SAMPLE_ROWS = 5
 _SHOWN_CHARACTERS = 200
 
 
-@dataclass(frozen=True)
+@frozen
 class _Measure:
     value: Decimal
     """The size of the problem, such as a count of bad rows. It is zero if all is well."""

@@ -1,8 +1,8 @@
 """Generates the SQL that finds erased keys in rows, and what a load makes of the rows that it finds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.batch import Overlay, Search
 from dwa_core.generate.dialect import Dialect
 from dwa_core.project.resolve.erasing import ErasureReach, KeyHolder, KeyList, Rule, conditions_of
@@ -12,7 +12,7 @@ from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.types import Kind
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyListSql:
     """This is the SQL for where the engine finds one list's erased keys, and their secrets."""
 

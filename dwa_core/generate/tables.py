@@ -1,10 +1,11 @@
 """Describes the tables and views that a project gives, with their keys and classifications."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from hashlib import sha256
 from typing import NamedTuple
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.dialect import Dialect
 from dwa_core.project.marts.resolved import Mart
 from dwa_core.project.resolve.catalog import Catalog
@@ -39,7 +40,7 @@ A_VIEW = "SELECT"
 Names = tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class ForeignKey:
     columns: Names
     parent: str
@@ -49,7 +50,7 @@ class ForeignKey:
     """The constraint's name, which outlasts a rename."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     """This describes a table or a view. It is stored with each definition, so it is part of the warehouse's format."""
 

@@ -2,9 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
 
 from dwa_core.errors import InvalidCallError
+from dwa_core.frozen import frozen
 
 QUEUES = ("events", "arrivals", "loads", "completions", "followups")
 CONTAINERS = ("project", "state")
@@ -39,7 +39,7 @@ def has_sign_in() -> bool:
     return os.environ.get("WEBSITE_AUTH_ENABLED", "").lower() == "true"
 
 
-@dataclass(frozen=True)
+@frozen
 class Names:
     """This names an environment's queues and containers, so that several can share a storage account."""
 

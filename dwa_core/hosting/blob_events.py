@@ -2,15 +2,16 @@
 
 import base64
 import json
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
+
+from dwa_core.frozen import frozen
 
 _SUBJECT_START = "/blobServices/default/containers/"
 _UNFINISHED = ("CreateFile", "SftpCreate")
 
 
-@dataclass(frozen=True)
+@frozen
 class BlobEvent:
     container: str
     names: tuple[str, ...]

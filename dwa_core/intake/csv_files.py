@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from io import TextIOBase
 from itertools import accumulate, chain, islice
@@ -13,6 +13,7 @@ from typing import TextIO
 
 from duckdb import DuckDBPyConnection
 
+from dwa_core.frozen import frozen
 from dwa_core.intake import lines
 from dwa_core.intake.records import (
     ENCODING_FIX,
@@ -85,7 +86,7 @@ def csv_records(engine: DuckDBPyConnection, path: Path, source: Source, stream: 
     return table.quick(found) if is_standard or not cells else table.careful(found)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Table:
     """This reads the rows below a header, in one of three ways: quick, careful or streamed."""
 

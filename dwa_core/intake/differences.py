@@ -1,10 +1,10 @@
 """Finds the rows that a file shares with an earlier one, from 128-bit hashes of their typed values."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
+from dwa_core.frozen import frozen
 from dwa_core.intake.records import parquet, text
 from dwa_core.project.resolve.published import BLOCK_ROWS, Level
 from dwa_core.project.spec.types import DataType, Kind
@@ -16,7 +16,7 @@ _BLOCK = f"origin_row // {BLOCK_ROWS}"
 _AS_IT_IS = "FORMAT parquet, PARQUET_VERSION v2, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0"
 
 
-@dataclass(frozen=True)
+@frozen
 class Difference:
     new_rows: Path
     """Parquet: the rows that the earlier file lacks, each with its `dwa_row`."""

@@ -1,9 +1,10 @@
 """Recognizes the samples that another tool has written as a change feed, or as a history."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from dwa_core.frozen import frozen
 from dwa_core.intake.column_types import Profiled
 from dwa_core.intake.shape import Shape
 from dwa_core.project.resolve.published import Steps
@@ -12,7 +13,7 @@ _SQL_SERVER_ORDER = ("__$start_lsn", "__$command_id", "__$seqval", "__$operation
 _DBT = ("dbt_valid_from", "dbt_valid_to", "dbt_scd_id", "dbt_updated_at", "dbt_is_deleted")
 
 
-@dataclass(frozen=True)
+@frozen
 class Feed:
     """This describes the columns that a change data capture tool, or dbt, has added to the records."""
 

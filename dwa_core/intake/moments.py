@@ -1,8 +1,8 @@
 """Parses dates and times, as DuckDB SQL. DuckDB's casts drop offsets and take words, so each is guarded."""
 
 import re
-from dataclasses import dataclass
 
+from dwa_core.frozen import frozen
 from dwa_core.intake.records import is_canonical, let, spelled, text
 from dwa_core.project.spec.source import EPOCH_UNITS, AmbiguousTime
 from dwa_core.project.spec.types import Kind
@@ -24,7 +24,7 @@ _DOT_NET = r"\\?/Date\((-?\d{1,18})(?:([+-])(\d\d)(\d\d))?\)\\?/"
 _FIRST, _LAST = "TIMESTAMP '0001-01-01'", "TIMESTAMP '9999-12-31 23:59:59.999999'"
 
 
-@dataclass(frozen=True)
+@frozen
 class Clock:
     """A clock is the time zone of a field's local times, and the choice for those that occur twice."""
 

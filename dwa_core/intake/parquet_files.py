@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from dwa_core.frozen import frozen
 from dwa_core.intake.isolation import isolated
 from dwa_core.intake.nested import nested_records, unmarked
 from dwa_core.intake.packing import check_growth
@@ -35,7 +35,7 @@ def parquet_records(engine: DuckDBPyConnection, path: Path, source: Source) -> R
     return Records(parquet(table.path), cells, unmatched(names, positions.values()), is_typed)
 
 
-@dataclass(frozen=True)
+@frozen
 class ParquetTable:
     path: Path
     types: dict[str, Any]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from io import BufferedReader
 from pathlib import Path
@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import duckdb
 
 from dwa_core.errors import DiskFullError, TransientError
+from dwa_core.frozen import frozen
 from dwa_core.intake.engines import Engine
 from dwa_core.intake.failures import explained
 from dwa_core.intake.formats import content_of, format_of, records_of, type_of
@@ -39,7 +40,7 @@ _SHOWN_CHARACTERS = 80
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-@dataclass(frozen=True)
+@frozen
 class Content:
     """A content is one file's typed rows, with what was found while reading them."""
 

@@ -1,10 +1,11 @@
 """Defines what each file format gives: its records as a DuckDB relation, with the fields found in it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from dwa_core.errors import DwaError
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.published import Steps
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.source import SourceField
@@ -39,7 +40,7 @@ class UnreadSheetError(UnreadableError):
         self.sheet, self.others = sheet, others
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     """A line is one of a table's first rows that is not empty."""
 
@@ -55,7 +56,7 @@ class Line:
         return list(filter(None, self.cells))
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     """A cell is the SQL for a field's value in a record, with the type that the file gives it."""
 
@@ -74,7 +75,7 @@ class Cell:
     """The format shows that `1.250` is a fraction, as commas between cells do."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Records:
     """These are the records of a file, or the elements of one of their lists."""
 

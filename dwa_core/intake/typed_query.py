@@ -1,10 +1,10 @@
 """Builds the queries that turn one level's records into typed rows, and into a list of their bad values."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
+from dwa_core.frozen import frozen
 from dwa_core.intake.records import DAMAGE, ERROR_CELL, OWN_NUMBER, Records, quoted, text
 from dwa_core.intake.values import Reading, reading, stored_type
 from dwa_core.project.spec.source import MASK, Source
@@ -13,7 +13,7 @@ WHOLE_ROW = "(row)"
 """Stands for the field, where a row cannot be split into its fields."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Test:
     key: str
     value: str

@@ -5,8 +5,9 @@ A quick reading takes only the standard spellings. If it leaves any value out, a
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from dwa_core.frozen import frozen
 from dwa_core.intake import moments, numbers
 from dwa_core.intake.records import ERROR_CELL, ESCAPED, OWN_NUMBER, Cell, spelled, text
 from dwa_core.project.spec.source import EPOCH_UNITS, Source, SourceField
@@ -29,7 +30,7 @@ _FILE_TYPES = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     """A reading is the SQL that types one field, in two steps so that each piece runs once."""
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from dwa_core.frozen import frozen
 from dwa_core.intake.formulas import check_formulas
 from dwa_core.intake.numbers import EITHER
 from dwa_core.intake.packing import check_growth
@@ -32,7 +32,7 @@ _EARLY_MOMENT = r"^(18\d\d|19[0-6]\d)-\d\d-\d\d \d\d:"
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Wanted:
     """This is the part of a workbook that a source reads."""
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import groupby
 from secrets import token_hex
 from typing import NamedTuple
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, Statements, as_statement
 from dwa_core.ledger.records import Epoch
@@ -24,7 +25,7 @@ _COMMENTS_PER_COMMIT = 100
 _MANY_BYTES = 4 * 2**20
 
 
-@dataclass(frozen=True)
+@frozen
 class Claim:
     """A claim is what a writer read first. It can commit only if no one has advanced these epochs since."""
 
@@ -60,7 +61,7 @@ class Restamp(NamedTuple):
     """Those whose changed keys are in their logs."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Commit:
     """A commit is a change that is made whole or not at all, and only by the first writer to pass the fence.
 

@@ -1,14 +1,14 @@
 """Defines the ledger's tables of erasures. As in `records.py`, a change here is a change of format."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from dwa_core.frozen import frozen
 from dwa_core.ledger.records import Named, Record
 from dwa_core.project.spec.refs import RefKind
 
 
-@dataclass(frozen=True)
+@frozen
 class Erasure(Record):
     """Who has erased how many keys of which object, and when. The project's stamp in `epochs` counts them."""
 
@@ -27,7 +27,7 @@ class Erasure(Record):
     """When the last load or mart that had the values had followed."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ErasedKey(Record):
     """The keyed hash of each erased key, and the random token that takes its place where it is sensitive."""
 
@@ -39,7 +39,7 @@ class ErasedKey(Record):
     erasure_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class ErasureSecret(Record):
     """What erased keys are hashed with. Whoever can read it can test whether a guessed key was erased."""
 
@@ -49,7 +49,7 @@ class ErasureSecret(Record):
     secret: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Swept(Record, Named):
     """The stamp of what the project's tables, and each source's rows, were last searched for erased keys with."""
 

@@ -1,11 +1,11 @@
 """Reads the erased keys as the ledger has them: keyed hashes, each with a token."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from hashlib import md5
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.batch import Overlay
 from dwa_core.generate.searches import KeyListSql, Searches
 from dwa_core.ledger.erasure_records import ErasedKey, Erasure, ErasureSecret
@@ -20,7 +20,7 @@ from dwa_core.project.resolve.resolved import Entity, Group
 from dwa_core.project.spec.types import DataType, Kind
 
 
-@dataclass(frozen=True)
+@frozen
 class Erasures:
     """This is all erasures that are recorded, the oldest first."""
 

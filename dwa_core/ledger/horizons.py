@@ -1,9 +1,10 @@
 """Tracks the horizons: times before which `retain` has dropped something. None of them ever moves back."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime, timedelta
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.batch import Carried
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim
@@ -12,7 +13,7 @@ from dwa_core.ledger.records import Delivery
 from dwa_core.project.resolve.resolved import Group
 
 
-@dataclass(frozen=True)
+@frozen
 class Horizons:
     """These are the horizons that bear on one group."""
 

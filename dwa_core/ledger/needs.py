@@ -1,10 +1,10 @@
 """Lists what a change of each key of a project needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
 
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.refs import Atoms
 from dwa_core.project.spec.source import RowLimit
 from dwa_core.project.spec.types import DataType
@@ -31,7 +31,7 @@ Files = Literal["all", "faulty", "lacking", "unreadable"]
 include the `unreadable` ones."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     """A rule says what it needs to set a key that had its default, to change its value, and to take it out."""
 

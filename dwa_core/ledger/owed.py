@@ -2,12 +2,13 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from datetime import datetime, time
 from hashlib import sha256
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.batch import Replayed
 from dwa_core.ledger.contents import as_read, first_choices
 from dwa_core.ledger.horizons import Horizons
@@ -19,7 +20,7 @@ Accepted = Mapping[str, Sequence[Delivery]]
 """The accepted deliveries of each source that is looked up."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Owed(Dated):
     """This is a delivery that a group has to apply, to apply again, or to take back."""
 

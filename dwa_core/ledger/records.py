@@ -4,11 +4,11 @@ Each record's docstring is also its table's comment in the warehouse.
 """
 
 import json
-from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from typing import ClassVar, Literal
 
+from dwa_core.frozen import frozen
 from dwa_core.ledger.contents import Content, Hold, Part, contents_in, holds_in, parts_in
 from dwa_core.project.spec.refs import Ref, RefKind
 
@@ -22,7 +22,7 @@ PauseKind = Literal["change", "addition", "engine"]
 """A change waits for a rebuild, an addition does not suit the loaded rows, or the engine refuses the definition."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Record:
     TABLE: ClassVar[str]
     KEY: ClassVar[tuple[str, ...]] = ()
@@ -48,7 +48,7 @@ class Named:
         return Ref(self.kind, self.name)
 
 
-@dataclass(frozen=True)
+@frozen
 class Header(Record):
     """The format of this warehouse, and the project that is deployed in it."""
 
@@ -62,7 +62,7 @@ class Header(Record):
     """A digest of where it was at that time, by which a copy is told from its original."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Epoch(Record, Named):
     """One row per thing that can be written. Each writer advances its epoch by compare-and-set."""
 
@@ -84,7 +84,7 @@ class Epoch(Record, Named):
     """Of a source, a group or an object: how far `retain` has reached. `Horizons` says what each means."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Definition(Record, Named):
     """Each source, object, group and follow-up as it is deployed, and why it is paused, if it is."""
 
@@ -101,7 +101,7 @@ class Definition(Record, Named):
     reason: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class File(Record, Dated):
     """Each version of each file that has been seen. Equal bytes at one path share a content."""
 
@@ -161,7 +161,7 @@ class File(Record, Dated):
         return list(json.loads(self.origins)) if self.origins else []
 
 
-@dataclass(frozen=True)
+@frozen
 class SharedRows(Record):
     """Rows of a content that are stored at an earlier one: of one block there, those whose bits are set."""
 
@@ -177,7 +177,7 @@ class SharedRows(Record):
     """How much higher their numbers are in this content. NULL says that its base had them, and it does not."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Delivery(Record, Dated):
     """The files of one source and time. The revision is the stamp of those that are accepted."""
 
@@ -207,7 +207,7 @@ class Delivery(Record, Dated):
         return parts_in(self.choices)
 
 
-@dataclass(frozen=True)
+@frozen
 class Applied(Record, Dated):
     """What each mapping group has made of each delivery, with the stamps of all that this depends on."""
 
@@ -247,7 +247,7 @@ class Applied(Record, Dated):
         return holds_in(self.holds)
 
 
-@dataclass(frozen=True)
+@frozen
 class Run(Record):
     """One row per load and object. Rows read = loaded + filtered + collapsed + rejected."""
 
@@ -275,7 +275,7 @@ class Run(Record):
     file_count: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure(Record, Named):
     """Work that failed. It is left alone until it is rerun, or its time to retry comes, or it is owed other work."""
 
@@ -289,7 +289,7 @@ class Failure(Record, Named):
     """The stamp of what was owed."""
 
 
-@dataclass(frozen=True)
+@frozen
 class RejectedRow(Record):
     """Each value that got its row rejected: by intake or, where a group is named, by that group."""
 
@@ -306,7 +306,7 @@ class RejectedRow(Record):
     object_name: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Progress(Record):
     """The last run of each follow-up, and of each source that is a table, with the stamps of its inputs."""
 
@@ -340,7 +340,7 @@ class Progress(Record):
         return bool(self.due_at and self.due_at <= moment)
 
 
-@dataclass(frozen=True)
+@frozen
 class TaskRun(Record):
     """One row per run of a task or a mart."""
 
@@ -356,7 +356,7 @@ class TaskRun(Record):
     correlation_id: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckResult(Record):
     """One row per run of a check. The sample is JSON, with sensitive values masked."""
 
@@ -373,7 +373,7 @@ class CheckResult(Record):
     correlation_id: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Decision(Record):
     """Who has approved, retracted or discarded which content, and when."""
 
@@ -390,7 +390,7 @@ class Decision(Record):
     """The digest of the bytes that an imported decision is about."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Announced(Record):
     """What each webhook has been told, and not yet heard the recovery of."""
 

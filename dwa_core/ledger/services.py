@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from dwa_core import __version__
+from dwa_core.frozen import frozen
 from dwa_core.generate.dialect import Dialect
 from dwa_core.hosting.interfaces import Files, Landing, Locks, Queues, Shelf
 from dwa_core.ledger.contents import Hold
@@ -23,7 +24,7 @@ from dwa_core.warehouse.meters import Meter
 from dwa_core.warehouse.remembering import remembering_session
 
 
-@dataclass(frozen=True)
+@frozen
 class Deployed:
     added: list[str]
     changed: list[str]
@@ -32,14 +33,14 @@ class Deployed:
     notes: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class TakenIn:
     source: str
     files: list[File]
     seconds: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Loaded:
     group: str
     runs: list[Run]
@@ -48,14 +49,14 @@ class Loaded:
     """How many later deliveries were applied again."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FlowCompleted:
     """Every group of a source has loaded what has arrived."""
 
     source: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Dropped:
     """Old rows of a source, or old versions of an object, have gone as its `retain` asks."""
 
@@ -63,7 +64,7 @@ class Dropped:
     detail: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Failed:
     """Some work is given up for now. It is still owed."""
 
@@ -71,7 +72,7 @@ class Failed:
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Undelivered:
     """An alert could not be sent. It is tried again."""
 
@@ -105,7 +106,7 @@ class _MaskedObserver(Observer):
         self.unmasked.report(shown(self._project, event))
 
 
-@dataclass(frozen=True)
+@frozen
 class Services:
     """These are all that a handler needs: the project, its storage, queues, locks and warehouse."""
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
+from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.ledger import Ledger, names_of
 from dwa_core.ledger.owed import looked_up, owed_to
@@ -74,7 +75,7 @@ class Flow:
         return _digest([*stamps, self.own.stamp if with_published or not self.groups else 0])
 
 
-@dataclass(frozen=True)
+@frozen
 class Standing:
     state: Literal["current", "ready", "running", "waiting", "blocked", "paused", "failed"]
     """`waiting` is for work that is under way, and `blocked` for work that has failed or is paused."""

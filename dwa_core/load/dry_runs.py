@@ -1,8 +1,8 @@
 """Works out what would change if some of a source's deliveries were replaced, without changing anything."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.differences import DifferenceSql
 from dwa_core.ledger.horizons import Horizons
 from dwa_core.ledger.ledger import Ledger
@@ -15,7 +15,7 @@ from dwa_core.project.resolve.resolved import Group
 from dwa_core.project.spec.source import Source
 
 
-@dataclass(frozen=True)
+@frozen
 class Difference:
     """This counts what would change in one object's history, and in the keys that are live now."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic.alias_generators import to_camel
 
 from dwa_core.errors import InvalidCallError
+from dwa_core.frozen import frozen
 from dwa_core.project.marts.resolve import with_marts
 from dwa_core.project.resolve.entities import Model
 from dwa_core.project.resolve.graph import Graph
@@ -37,7 +38,7 @@ from dwa_core.project.spec.variables import Variables, names_in, require_set
 Item = TypeVar("Item", Source, ModelObject, MappingGroup, MartSpec, Task, Check)
 
 
-@dataclass(frozen=True)
+@frozen
 class Declarations:
     """Holds what a project's files say, before any name in them is looked up."""
 

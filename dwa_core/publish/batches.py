@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from dwa_core.errors import DiskFullError
+from dwa_core.frozen import frozen
 from dwa_core.hosting.disk import has_all_its_room, is_disk_full, room
 from dwa_core.publish.discovery import ListedFile
 
@@ -15,7 +15,7 @@ _FILES_PER_COMMIT = 500
 _ROOM_PER_BYTE = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     wholes: list[list[ListedFile]]
     """What is never divided: a file, or the files under one marker."""

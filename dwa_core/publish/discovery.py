@@ -5,12 +5,12 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import NamedTuple
 
+from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import CALLS_AT_ONCE, Files, StoredFile
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.source_facts import reading_stamp
@@ -49,7 +49,7 @@ class ListedFile(NamedTuple):
         return max((self.marker or self.file).modified_at, self.not_before)
 
 
-@dataclass(frozen=True)
+@frozen
 class Stray:
     """A stray is a file that is in no delivery."""
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
 
+from dwa_core.frozen import frozen
 from dwa_core.ledger.records import File
 from dwa_core.project.spec.source import Source
 
@@ -13,7 +13,7 @@ _TIME = r"\d{8}T\d{6}"
 _NAME = re.compile(rf"(?:full|changes)_({_TIME})(?:_from_([-\dT]+))?(?:_to_([-\dT]+))?_(\w{{8}})-(\w{{16}})\.parquet")
 
 
-@dataclass(frozen=True)
+@frozen
 class Extraction:
     time: datetime
     after: int | datetime | None

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
+from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.ledger import Ledger, PausedError
 from dwa_core.ledger.records import File
@@ -28,7 +28,7 @@ class SourceKind(Protocol):
         """Have the rows that Published has lost read again, where that can be done."""
 
 
-@dataclass(frozen=True)
+@frozen
 class LandedFiles:
     services: Services
     published: Published
@@ -42,7 +42,7 @@ class LandedFiles:
             read_missing_again(self.services, ledger, self.published)
 
 
-@dataclass(frozen=True)
+@frozen
 class WarehouseTable:
     services: Services
     published: Published

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
+from dwa_core.frozen import frozen
 from dwa_core.ledger.contents import BEYOND_APPROVAL, Hold
 from dwa_core.ledger.records import File, Verdict
 from dwa_core.project.spec.source import Source
@@ -14,7 +14,7 @@ _OF_A_FIELD = re.compile(r"\b(alsoKnownAs|optional(?=:)|parseAs|ambiguousTime|ro
 _OF_A_SOURCE = re.compile(r"\b(format\.\w+|recordsAt|completeWhen|maxRejectedRows|maxDeletedShare)\b")
 
 
-@dataclass(frozen=True)
+@frozen
 class Mend:
     """This is the place in the project that decides whether such a file loads."""
 
@@ -25,7 +25,7 @@ class Mend:
     """The group, if its own SQL or lookup is at fault."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Remedies:
     source: str
     path: str

@@ -1,8 +1,9 @@
 """Records a change to a source's files, with the deliveries that follow. Nothing else writes either."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim, Restamp
 from dwa_core.ledger.ledger import Ledger, LedgerSql
@@ -13,7 +14,7 @@ from dwa_core.publish.deliveries import settle
 from dwa_core.warehouse.interfaces import FolderChanges, Publication
 
 
-@dataclass(frozen=True)
+@frozen
 class Settlement:
     """A settlement is a change to a source's files, with the deliveries that follow from it."""
 

@@ -1,14 +1,13 @@
 """Lists the value that each setting of a configuration has for a mart, and where it was set."""
 
-from dataclasses import dataclass
-
 from dwa_core.errors import UnknownNameError
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.configurations import FIELDS
 from dwa_core.project.spec.problems import suggestion
 
 
-@dataclass(frozen=True)
+@frozen
 class EffectiveSetting:
     mart: str
     configuration: str

@@ -1,8 +1,9 @@
 """Lists the files that have been seen, each with what its groups have made of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import field, replace
 
+from dwa_core.frozen import frozen
 from dwa_core.ledger.contents import Hold
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import Applied, File, RejectedRow, Slot
@@ -16,21 +17,21 @@ from dwa_core.reports.overview import deployed_ledger
 MOST_REJECTED_ROWS = 200
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupHold:
     group: str
     reason: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class SeenFile(File):
     """This is a row of `dwa.files`, whose `rows_rejected` also counts the rows that its groups rejected."""
 
-    holds: list[GroupHold]
+    holds: list[GroupHold] = field(kw_only=True)
     """The groups that cannot load it, though it is accepted."""
-    loaded_by: list[str]
+    loaded_by: list[str] = field(kw_only=True)
     """The groups that have its rows. Those of a replaced file are still loaded while its correction is held."""
-    remedies: Remedies | None
+    remedies: Remedies | None = field(kw_only=True)
 
 
 def seen_files(services: Services, source: str | None, limit: int, offset: int) -> list[SeenFile]:

@@ -1,11 +1,10 @@
 """Builds the graph of sources, groups, objects and follow-ups that the console draws."""
 
-from dataclasses import dataclass
-
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.project import Project
 
 
-@dataclass(frozen=True)
+@frozen
 class FlowNode:
     id: str
     kind: str

@@ -1,9 +1,9 @@
 """Explains what a key's versions do not show: the rows that gave no version, and the file that ended one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.resolved import Group, Target
 from dwa_core.reports.key_search import KeyRow, KeySearch, SearchedDelivery
 
@@ -26,7 +26,7 @@ _DELETIONS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class UnloadedRow:
     """This is a row that has the key, but gave it no version."""
 
@@ -40,7 +40,7 @@ class UnloadedRow:
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Deletion:
     """This is the row or the delivery that deleted a key."""
 

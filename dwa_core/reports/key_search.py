@@ -1,10 +1,11 @@
 """Searches a group's source for the rows of one key, whether or not they gave it a version."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from typing import NamedTuple
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.batch import Batch, Replayed
 from dwa_core.generate.key_rows import key_rows
 from dwa_core.generate.load import LoadSql
@@ -28,7 +29,7 @@ class Place(NamedTuple):
     row: int | None
 
 
-@dataclass(frozen=True)
+@frozen
 class SearchedDelivery:
     """This is a delivery that the group has loaded, or one file that it has not."""
 
@@ -41,7 +42,7 @@ class SearchedDelivery:
     """The times that the rows of a loaded one speak of."""
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyRow:
     delivery: SearchedDelivery
     content_id: int

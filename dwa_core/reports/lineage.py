@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dwa_core.errors import UnknownNameError
+from dwa_core.frozen import frozen
 from dwa_core.project.marts.resolved import Formula, Mart
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
@@ -32,7 +33,7 @@ class End:
         return f"{self.table}.{self.column}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Edge:
     origin: End | None
     """None for a constant."""

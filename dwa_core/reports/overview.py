@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
+from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.ledger import Ledger, R
 from dwa_core.ledger.records import CheckResult, Delivery, Record, Run, TaskRun
@@ -25,7 +25,7 @@ _ORDER: dict[type, str] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Period:
     started_at: datetime
     loads: int = 0

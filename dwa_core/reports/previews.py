@@ -1,9 +1,9 @@
 """Shows the rows that a group would load, without changing anything."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 
 from dwa_core.errors import InvalidCallError, UnknownNameError
+from dwa_core.frozen import frozen
 from dwa_core.generate.batch import Batch, Replayed
 from dwa_core.generate.load import LoadSql
 from dwa_core.ledger.contents import as_read, first_choices
@@ -23,7 +23,7 @@ _TIME_LIMIT = timedelta(seconds=60)
 _LONGEST_VALUE = 200
 
 
-@dataclass(frozen=True)
+@frozen
 class PreviewTable:
     object: str
     columns: list[str]
@@ -31,7 +31,7 @@ class PreviewTable:
     """Each starts with its row number and its outcome. As text, since a browser would round large numbers."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Preview:
     path: str | None
     """The path of the latest accepted delivery, if there is one."""

@@ -1,14 +1,13 @@
 """Lists the loads that have run, each with the file that it was about."""
 
-from dataclasses import dataclass
-
+from dwa_core.frozen import frozen
 from dwa_core.ledger.records import File, Run
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.shown import shown
 from dwa_core.reports.overview import deployed_ledger, newest_in
 
 
-@dataclass(frozen=True)
+@frozen
 class NamedRun(Run):
     path: str | None = None
     """The path of its first file. None if its group is gone, or the file's record is."""

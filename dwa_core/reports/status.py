@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, get_args
 
 from dwa_core.deploy.reading import readable_ledger
 from dwa_core.followups.runs import running_among
+from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.contents import BEYOND_APPROVAL, Hold
 from dwa_core.ledger.ledger import Ledger, names_of, paused_in
@@ -29,7 +29,7 @@ from dwa_core.warehouse.interfaces import Row
 State = Literal["idle", "current", "held", "ready", "running", "waiting", "blocked", "paused", "failed"]
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceStatus:
     name: str
     new_files: int
@@ -43,7 +43,7 @@ class SourceStatus:
     """The columns of its newest file that are not declared."""
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupStatus:
     name: str
     source: str
@@ -56,7 +56,7 @@ class GroupStatus:
     """The rows that name a key which a lookup does not find."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FollowUpStatus:
     name: str
     kind: Kind
@@ -68,7 +68,7 @@ class FollowUpStatus:
     next_run: datetime | None
 
 
-@dataclass(frozen=True)
+@frozen
 class StatusProblem:
     """This is something held, paused or failed, with the command that gets it going again."""
 
@@ -86,7 +86,7 @@ class StatusProblem:
     """What can be done about a held file."""
 
 
-@dataclass(frozen=True)
+@frozen
 class NamedStatus:
     name: str
     state: State
@@ -94,7 +94,7 @@ class NamedStatus:
     waits_for: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Status:
     is_deployed: bool
     """False while the project has changes that the warehouse has not seen."""

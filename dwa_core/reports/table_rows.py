@@ -1,11 +1,11 @@
 """Pages through the masked rows of any table that users can query. The ledger's own are not among them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 
 from dwa_core.errors import InvalidCallError, UnknownNameError
+from dwa_core.frozen import frozen
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.masking import Masks, safe_error
 from dwa_core.ledger.services import Services
@@ -24,7 +24,7 @@ _TIME_LIMIT = timedelta(seconds=30)
 _LONGEST_VALUE = 500
 
 
-@dataclass(frozen=True)
+@frozen
 class RowSelection:
     """This says which of a table's rows are wanted, and in which order."""
 
@@ -37,7 +37,7 @@ class RowSelection:
     is_descending: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class TableRows:
     columns: list[str]
     masked: list[str]
@@ -45,7 +45,7 @@ class TableRows:
     """As text, since a browser would round large numbers."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Table:
     schema: str
     name: str

@@ -1,13 +1,12 @@
 """Lists the configurations that are in effect, as the console shows them."""
 
-from dataclasses import dataclass
-
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.configurations import Configurations, Overrides
 from dwa_core.project.spec.problems import Declared, Place, Problems
 
 
-@dataclass(frozen=True)
+@frozen
 class TechnicalColumn:
     configuration: str
     column: str

@@ -1,13 +1,14 @@
 """Explains one key's timeline, and where each of its values came from."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from dwa_core.deploy.deploy import is_outdated
 from dwa_core.deploy.reading import readable_ledger
 from dwa_core.errors import InvalidCallError, UnknownNameError
+from dwa_core.frozen import frozen
 from dwa_core.ledger.erasures import erasure_of
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.masking import Masks
@@ -31,7 +32,7 @@ GroupVersion = tuple[Target, Row]
 """One version in one group's satellite."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Offer:
     """This is the value that one group gave, and the row that it came from. For a lookup, that is the matched row."""
 
@@ -48,7 +49,7 @@ class Offer:
     """Why it lost."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """This tells which group's value a column has, and which others lost to it."""
 
@@ -61,7 +62,7 @@ class Origin:
     """Those that won later on, with the same value."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Version:
     valid_from: datetime
     valid_to: datetime | None
@@ -71,7 +72,7 @@ class Version:
     deleted_by: tuple[Deletion, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Timeline:
     object: str
     key: dict[str, Any]

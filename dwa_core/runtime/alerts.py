@@ -2,13 +2,13 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import timedelta
 from hashlib import sha256
 from html import escape
 
 from dwa_core.errors import DwaError
 from dwa_core.followups.webhooks import post_json
+from dwa_core.frozen import frozen
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import Announced
 from dwa_core.ledger.services import Services, Undelivered
@@ -20,7 +20,7 @@ _TIMEOUT = timedelta(seconds=10)
 RECOVERED = "recovered"
 
 
-@dataclass(frozen=True)
+@frozen
 class Notification:
     """A notification tells a webhook of one change of state."""
 

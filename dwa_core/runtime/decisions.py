@@ -2,10 +2,11 @@
 
 import shlex
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from hashlib import sha256
 
 from dwa_core.errors import InvalidCallError, UnknownNameError
+from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import ConflictError
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.contents import BEYOND_APPROVAL, Hold
@@ -22,7 +23,7 @@ from dwa_core.reports.masked_paths import unmasked_path
 from dwa_core.runtime.handlers import hint_loads
 
 
-@dataclass(frozen=True)
+@frozen
 class Decided:
     decision: Verdict
     paths: list[str]

@@ -1,10 +1,10 @@
 """Tries each access that DWA needs, and says what would mend those that fail."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from dwa_core.errors import DwaError
+from dwa_core.frozen import frozen
 from dwa_core.generate.tables import Tables
 from dwa_core.hosting import azure_names
 from dwa_core.hosting.storage import files_at
@@ -22,7 +22,7 @@ from dwa_core.warehouse.error_masks import MaskedWarehouse
 from dwa_core.warehouse.interfaces import WarehouseError
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     subject: str
     is_ok: bool

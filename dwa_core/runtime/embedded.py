@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 from dwa_core.deploy.deploy import deploy, rebuild
 from dwa_core.errors import DwaError
 from dwa_core.followups.runs import run_checks_now
+from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import BusyError
 from dwa_core.hosting.local import FileLocks, FolderShelf, MemoryQueues
 from dwa_core.hosting.storage import files_at
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _RETRY_POLICY = RetryPolicy(when_busy=0.5, after_failures=(0.05, 0.2, 0.5, 1))
 
 
-@dataclass(frozen=True)
+@frozen
 class Embedded:
     services: Services
     queues: MemoryQueues

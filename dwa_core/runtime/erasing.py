@@ -1,7 +1,6 @@
 """Records erasures, and moves them to another warehouse. The handlers do the erasing."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, NaiveDatetime, TypeAdapter, ValidationError
@@ -11,6 +10,7 @@ from dwa_core.erasure.paths import forget_paths
 from dwa_core.erasure.recording import new_tokens, record, secret_for
 from dwa_core.erasure.survey import survey
 from dwa_core.errors import InvalidCallError, UnknownNameError
+from dwa_core.frozen import frozen
 from dwa_core.generate.dialect import MOST_TOKENS, tokens_in
 from dwa_core.ledger.erasure_records import ErasedKey, Erasure, ErasureSecret
 from dwa_core.ledger.erasures import Erasures, key_hash, key_text, with_their_key
@@ -27,13 +27,13 @@ from dwa_core.runtime.handlers import hint_erasures
 MOST_KEYS = 10_000
 
 
-@dataclass(frozen=True)
+@frozen
 class TableRows:
     table: str
     rows: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Erased:
     object: str
     is_dry_run: bool

@@ -5,16 +5,16 @@ A source has one arrival under way at a time, which takes all that are noted. So
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from hashlib import sha256
 
+from dwa_core.frozen import frozen
 from dwa_core.hosting.azure_state import ANY_VERSION, Container
 from dwa_core.hosting.interfaces import CALLS_AT_ONCE, ConflictError
 
 _FLAGS = "arriving/"
 
 
-@dataclass(frozen=True)
+@frozen
 class Note:
     name: str
     version: str

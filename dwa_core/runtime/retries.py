@@ -1,10 +1,10 @@
 """Decides what becomes of a message whose work does not succeed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
 
 from dwa_core.errors import TransientError
+from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import BusyError, Queues
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.messages import Message
@@ -16,7 +16,7 @@ RETRY_AFTER = timedelta(hours=1)
 """An outage or a missing grant may be mended with no word to DWA, so such work is tried again now and then."""
 
 
-@dataclass(frozen=True)
+@frozen
 class RetryPolicy:
     """This has the delays, in seconds, before a message is tried again."""
 

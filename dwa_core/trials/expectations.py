@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 from dwa_core.errors import DwaError
+from dwa_core.frozen import frozen
 from dwa_core.project.marts.resolved import Mart
 from dwa_core.project.spec.problems import suggestion
 from dwa_core.project.spec.tests import Rows
@@ -27,7 +27,7 @@ _PARSERS: dict[type, Callable[[str], object]] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     """The columns and all rows of a table."""
 
@@ -43,7 +43,7 @@ class Result:
         return Result(list(columns), sorted(rows, key=_rank))
 
 
-@dataclass(frozen=True)
+@frozen
 class RowDifference:
     subject: str
     """This is a table's name, or else `held`, `rejected` or `findings`."""

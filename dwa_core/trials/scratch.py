@@ -7,12 +7,13 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
 
 from dwa_core.errors import DwaError
+from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import Files
 from dwa_core.ledger.services import Observer, Services
 from dwa_core.project.reading import Declarations, resolve_project
@@ -28,7 +29,7 @@ from dwa_core.warehouse.engines import Throwaway
 _LEFT_BEHIND_SECONDS = 24 * 3600
 
 
-@dataclass(frozen=True)
+@frozen
 class Scratch:
     embedded: Embedded
     idle_tasks: dict[str, str]

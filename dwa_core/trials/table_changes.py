@@ -1,11 +1,11 @@
 """Counts how a table differs before and after a change, over all of its history, with samples."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.project.spec.columns import Column
@@ -18,7 +18,7 @@ WHOLE_ROW = "(row)"
 _NUMBERS = {Kind.INTEGER, Kind.DECIMAL}
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     """One value that would change."""
 
@@ -29,7 +29,7 @@ class Sample:
     after: Any
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnChange:
     """Counts the values of a column that would change."""
 
@@ -44,7 +44,7 @@ class ColumnChange:
     samples: list[Sample]
 
 
-@dataclass(frozen=True)
+@frozen
 class TableChange:
     """Says how the rows of an object or a mart would change."""
 
@@ -64,7 +64,7 @@ class TableChange:
         return not self.columns and self.keys_added is not None and not self.keys_added + (self.keys_removed or 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class DataPlan:
     """Says what a deploy would do to the loaded rows."""
 
@@ -75,7 +75,7 @@ class DataPlan:
     notes: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Pair:
     """A column that both sides have."""
 
@@ -97,7 +97,7 @@ class Pair:
         return VARCHAR if self.is_as_text else self.after.type
 
 
-@dataclass(frozen=True)
+@frozen
 class Sides:
     """A table before and after a change, under the same names, and with only the columns to compare."""
 

@@ -4,11 +4,11 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from dwa_core.errors import DwaError, UnknownNameError
 from dwa_core.followups.runs import run_checks_now
+from dwa_core.frozen import frozen
 from dwa_core.ledger.records import RejectedRow
 from dwa_core.ledger.services import Observer
 from dwa_core.project.reading import read_declarations, resolve_project
@@ -29,7 +29,7 @@ _SMALL_BYTES = 1_000_000
 _KINDS = ("held", "rejected", "findings")
 
 
-@dataclass(frozen=True)
+@frozen
 class TestResult:
     name: str
     file: str
@@ -42,7 +42,7 @@ class TestResult:
     notes: list[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     """The scratch warehouse after a test's files have been loaded."""
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import duckdb
 
 from dwa_core.errors import DiskFullError, TransientError
+from dwa_core.frozen import frozen
 from dwa_core.intake.engines import local_duckdb
 from dwa_core.intake.records import text
 from dwa_core.project.resolve.published import Level
@@ -22,7 +22,7 @@ _AS_TEXT = r"FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '', NULL
 _SMALLEST_PART, _MOST_GROWTH, _CELL_BYTES = 2**16, 100, 12
 
 
-@dataclass(frozen=True)
+@frozen
 class Upload:
     schema: str
     table: str

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from dwa_core.errors import DwaError, TransientError
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.published import Published, Steps
 from dwa_core.warehouse.meters import Meter
 from dwa_core.warehouse.prefixes import SchemaPrefix
@@ -40,7 +41,7 @@ class FencedError(TransientError):
         super().__init__("Another worker wrote the same tables first.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Publication:
     """A publication is one file's typed rows, as Parquet on the local disk, on their way into Published."""
 
@@ -58,7 +59,7 @@ class Publication:
     """The bytes that the local disk had left once the rows were written."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Folder:
     """This is how the files of one level are to be, on an engine that keeps Published as files."""
 
@@ -77,7 +78,7 @@ class Folder:
         return self.origin == self.name and not self.values
 
 
-@dataclass(frozen=True)
+@frozen
 class FolderChanges:
     folders: Sequence[Folder] = ()
     removed: Sequence[str] = ()

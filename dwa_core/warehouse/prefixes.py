@@ -7,9 +7,9 @@ the same project, and a copy of the same ledger, serve every environment. No oth
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.engines import AnyTarget
 from dwa_core.project.spec.naming import SCHEMAS
 
@@ -40,7 +40,7 @@ def as_written(sql: str) -> str:
     return _AS_WRITTEN + sql
 
 
-@dataclass(frozen=True)
+@frozen
 class SchemaPrefix:
     text: str = ""
     dialect: str = "duckdb"

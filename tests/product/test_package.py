@@ -14,7 +14,8 @@ from tests.harness import ROOT
 LAYERS = [
     {"project.spec"},
     {"project"},
-    {"intake", "generate", "warehouse", "hosting"},
+    {"intake", "generate", "hosting"},
+    {"warehouse"},
     {"ledger", "extract"},
     {"publish"},
     {"erasure"},
@@ -41,7 +42,7 @@ def test_imports_point_one_way():
     imports = [
         (path, layer_of(".".join(path.relative_to(package).parts)), layer_of(imported))
         for path in package.glob("*/**/*.py")
-        for imported in re.findall(r"(?m)^\s*(?:from|import) dwa_core\.(?!errors)([\w.]+)", path.read_text())
+        for imported in re.findall(r"(?m)^\s*(?:from|import) dwa_core\.(?!errors|frozen)([\w.]+)", path.read_text())
     ]
     assert {own for _, own, _ in imports} == set(LEVELS)
     assert [

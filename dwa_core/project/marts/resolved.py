@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.configurations import (
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from dwa_core.project.resolve.resolved import Entity, Satellite
 
 
-@dataclass(frozen=True)
+@frozen
 class Hop:
     """Represents one table in a mart's joins: its own object, or a parent that it reaches."""
 
@@ -58,7 +59,7 @@ class Origin:
     """The table and the column have the names that the catalog has for them."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Term:
     """Represents a column of what the mart is built on."""
 
@@ -77,7 +78,7 @@ PERIOD = Term("p", "dwa_day", DataType(Kind.DATE))
 """This is the last day of a snapshot's period."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Formula:
     """Represents what fills a mart's column: one term, or SQL with terms in place of its names."""
 
@@ -95,7 +96,7 @@ class Formula:
         return None if self.text else self.terms[0].type
 
 
-@dataclass(frozen=True)
+@frozen
 class OutputColumn:
     """Represents a column of the mart, with what fills it."""
 
@@ -110,7 +111,7 @@ class OutputColumn:
         return Classes.joined(term.classes for term in self.formula.terms)
 
 
-@dataclass(frozen=True)
+@frozen
 class TechnicalColumn:
     """Represents a column that a configuration adds to a mart, such as `RowStartDate`."""
 
@@ -151,7 +152,7 @@ class TechnicalColumn:
         return Classes.joined([*(term.classes for term in terms), *(output.classes for output in self.hashed)])
 
 
-@dataclass(frozen=True)
+@frozen
 class Role:
     """Represents a fact's use of a dimension."""
 
@@ -166,7 +167,7 @@ class Role:
     """If this is true, core has an inferred row for any member that is missing."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Mart:
     """Represents a resolved dimension or fact."""
 

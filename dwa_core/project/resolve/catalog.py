@@ -1,9 +1,9 @@
 """Lists the tables that users query, with the classification that follows each field into them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
+from dwa_core.frozen import frozen
 from dwa_core.project.marts.resolved import Mart
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.expressions import ExpressionError, with_names
@@ -16,7 +16,7 @@ from dwa_core.project.spec.source import dotted
 from dwa_core.project.spec.technical_columns import INFERRED, OF_PUBLISHED, VERSION, names_of
 
 
-@dataclass(frozen=True)
+@frozen
 class CatalogTable:
     """Describes one table that users can query, in Published, core or the marts."""
 

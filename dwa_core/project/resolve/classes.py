@@ -1,12 +1,12 @@
 """Holds the classification of a column."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.published import Field
 
 
-@dataclass(frozen=True)
+@frozen
 class Classes:
     """Says which categories a column has, and whether it is sensitive. It is false if there is nothing to say."""
 

@@ -1,7 +1,8 @@
 """Resolves objects and their relations into core tables, hubs and links."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.resolved import Entity, HubOrLink, Reference, SequenceTable
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.model import Attribute, ModelObject
@@ -13,7 +14,7 @@ from dwa_core.project.spec.technical_columns import HUB_KEY, PARENT_KEY, PARTNER
 from dwa_core.project.spec.types import Kind
 
 
-@dataclass(frozen=True)
+@frozen
 class _Edge:
     """Represents a relation, whichever end declared it.
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.cascades import declared_cascade
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
@@ -28,7 +29,7 @@ class FieldId(NamedTuple):
     key: str
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyHolder:
     """Names columns of an entity that have the keys of a list: its own key, or a reference, however indirect."""
 

@@ -1,9 +1,9 @@
 """Says which columns of the warehouse's tables are known to have nothing sensitive in them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.catalog import Catalog, CatalogTable
 from dwa_core.project.resolve.classes import Classes
 from dwa_core.project.resolve.project import Project
@@ -14,7 +14,7 @@ from dwa_core.project.spec.technical_columns import AUDIT, VALIDITY, VERSION, na
 _LOGS = ("files", "deliveries", "runs", "rejected_rows", "check_results", "task_runs", "decisions", "failures")
 
 
-@dataclass(frozen=True)
+@frozen
 class TracedColumns:
     """Lists the columns of a table or a query, each with whether it is proved harmless."""
 

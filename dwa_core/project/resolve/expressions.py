@@ -5,10 +5,10 @@ warehouse as it was written.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.published import PROVIDED, Field, deepest, is_within
 from dwa_core.project.resolve.resolved import Expression
 from dwa_core.project.spec.problems import Place, suggestion
@@ -38,7 +38,7 @@ class ExpressionError(Exception):
         self.problem, self.fix = problem, fix
 
 
-@dataclass(frozen=True)
+@frozen
 class Scope:
     """Holds the fields that a group's SQL may name."""
 

@@ -1,11 +1,11 @@
 """Holds the dependency graph of sources, marts, tasks and checks."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Literal
 
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.followup import FollowUp
 from dwa_core.project.spec.refs import Ref
 
@@ -13,7 +13,7 @@ Kind = Literal["pre-processing", "post-processing", "mart", "datamart", "check"]
 _KINDS: tuple[Kind, ...] = ("pre-processing", "post-processing", "mart", "datamart", "check")
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     """Represents a mart, a task or a check, with what it waits for."""
 

@@ -1,11 +1,12 @@
 """Holds a valid project as a whole, and answers how its parts relate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 
+from dwa_core.frozen import frozen
 from dwa_core.project.marts.resolved import Mart, Role
 from dwa_core.project.marts.searches import Search, searches
 from dwa_core.project.marts.types import EngineTypes
@@ -21,7 +22,7 @@ from dwa_core.project.spec.settings import Settings
 from dwa_core.project.spec.source import Source
 
 
-@dataclass(frozen=True)
+@frozen
 class Project:
     """Represents a valid project, with every name resolved."""
 

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.folders import sensitive_folders
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.naming import Namespace, Naming, stored_name
@@ -18,7 +19,7 @@ BLOCK_ROWS = 60
 """Shared rows are recorded in blocks, with one bit of a signed 64-bit number for each row."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Field:
     """Represents a source's field, with its column in Published."""
 
@@ -53,7 +54,7 @@ class Field:
         return Column(stored_name(self.key), kind, self.column.description, self.key)
 
 
-@dataclass(frozen=True)
+@frozen
 class LookedUp(Field):
     """Represents a field of another source, which a lookup adds to the rows of one level."""
 
@@ -66,7 +67,7 @@ class LookedUp(Field):
         return self.joined_at
 
 
-@dataclass(frozen=True)
+@frozen
 class Provided(Field):
     """Represents a value that DWA knows of each record besides its fields, such as `dwa_path`."""
 
@@ -85,7 +86,7 @@ PROVIDED = tuple(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Level:
     """Stands for a source's records, or for the elements of one list.
 
@@ -127,7 +128,7 @@ class Level:
         }
 
 
-@dataclass(frozen=True)
+@frozen
 class Published:
     """Represents a resolved source: its fields, and its tables in the Published layer."""
 

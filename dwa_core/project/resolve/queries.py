@@ -1,7 +1,6 @@
 """Works out the columns of a user's query, their types, and the columns that each comes from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import sqlglot
 from sqlglot import exp
@@ -10,6 +9,7 @@ from sqlglot.optimizer.annotate_types import annotate_types
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
+from dwa_core.frozen import frozen
 from dwa_core.project.marts.resolved import Origin
 from dwa_core.project.resolve.catalog import Catalog, CatalogTable
 from dwa_core.project.resolve.classes import Classes
@@ -27,7 +27,7 @@ _TECHNICAL = names_of([*VALIDITY, INFERRED, *OF_PUBLISHED])
 _TYPE = exp.DataType.Type
 
 
-@dataclass(frozen=True)
+@frozen
 class QueryColumn:
     """Describes one column that a query selects."""
 

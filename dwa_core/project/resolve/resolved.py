@@ -1,10 +1,11 @@
 """Defines the resolved parts of a project: its tables, their columns and the rules that fill them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from functools import cached_property
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.published import Field, LookedUp, Provided, Published, Steps, is_within
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.mapping import LookupSpec, MappingGroup
@@ -15,7 +16,7 @@ from dwa_core.project.spec.source import Source
 from dwa_core.project.spec.types import VARCHAR
 
 
-@dataclass(frozen=True)
+@frozen
 class Expression:
     """Represents SQL of the target over one Published row, with fields in place of their names."""
 
@@ -30,7 +31,7 @@ class Expression:
         return "".join(f"[{part.key}]" if isinstance(part, Field) else part for part in self.parts)
 
 
-@dataclass(frozen=True)
+@frozen
 class Value:
     """Represents what a mapping loads: a calculation, else a constant, else the field as it is."""
 
@@ -62,7 +63,7 @@ class Value:
         return str(self.calculation or (f"[{self.label}]" if self.constant is None else repr(self.constant)))
 
 
-@dataclass(frozen=True)
+@frozen
 class SequenceTable:
     """Describes the table that gives each key of an object its sequence number.
 
@@ -73,7 +74,7 @@ class SequenceTable:
     key: tuple[Column, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class HubOrLink:
     """Describes a hub or a link, which has each key, or pair of keys, that any version has mentioned."""
 
@@ -89,7 +90,7 @@ class HubOrLink:
         return list({column.name: column for key in self.hashes.values() for column in key}.values())
 
 
-@dataclass(frozen=True)
+@frozen
 class Reference:
     """Says which columns of one entity hold the key of another."""
 
@@ -102,7 +103,7 @@ class Reference:
     """This is None for the two ends of a pair, which is a link itself."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Entity:
     """Describes a core table: that of an object, or that of the pairs of a many-to-many relation."""
 
@@ -132,13 +133,13 @@ class Entity:
         return set(reference.columns) <= set(self.key)
 
 
-@dataclass(frozen=True)
+@frozen
 class Sort:
     value: Value
     is_descending: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """Says how one group loads one entity, into one satellite."""
 
@@ -224,7 +225,7 @@ class Target:
         return bool(self.scope) or self.is_complete(is_full)
 
 
-@dataclass(frozen=True)
+@frozen
 class Owner:
     """Represents the object above a list, whose key is part of the key of each element."""
 
@@ -233,7 +234,7 @@ class Owner:
     """These columns of the element hold that key."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Lookup:
     """Represents a group's resolved join to another source."""
 
@@ -250,7 +251,7 @@ class Lookup:
         return self.spec.name or self.spec.source
 
 
-@dataclass(frozen=True)
+@frozen
 class Group:
     """Represents a resolved mapping group: one source, and the targets that it loads."""
 
@@ -342,7 +343,7 @@ class Group:
         return [expression for expression in found if expression]
 
 
-@dataclass(frozen=True)
+@frozen
 class Satellite:
     """Describes one group's versions of one entity, as a view of a current table and a past one."""
 

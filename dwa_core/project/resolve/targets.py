@@ -1,8 +1,9 @@
 """Works out what a group loads: the objects it describes, the ones it only refers to, and the relations."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.bindings import Binding, Instance
 from dwa_core.project.resolve.entities import Model
 from dwa_core.project.resolve.published import Steps, deepest, is_within, label
@@ -13,7 +14,7 @@ from dwa_core.project.spec.model import LoadingPattern
 from dwa_core.project.spec.problems import Declared, Problems, suggestion
 
 
-@dataclass(frozen=True)
+@frozen
 class _MappedRelation:
     """Represents a relation whose two keys the group maps. A many-to-many one has one for each end, with no child."""
 

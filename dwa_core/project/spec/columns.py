@@ -1,15 +1,16 @@
 """Defines a column, and finds a field among the columns of a table."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from dwa_core.errors import DwaError
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.problems import suggestion
 from dwa_core.project.spec.types import DataType
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     """Describes one column of a table or a view."""
 

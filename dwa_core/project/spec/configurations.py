@@ -1,11 +1,11 @@
 """Defines the technical columns of marts, and applies the overrides that change them for some marts."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.base import Spec, Text, TypeName
 from dwa_core.project.spec.documents import declare
 from dwa_core.project.spec.problems import Declared, Place, Problems, suggestion
@@ -69,7 +69,7 @@ FIELDS = {
 _SYNONYMS = {"ConfigurationValue": "ColumnName", "ConfigurationDataType": "DataType", "ConfigurationDefault": "Default"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Setting:
     """Holds the value of one key of one configuration, and the level that set it."""
 
@@ -83,7 +83,7 @@ Settings = dict[tuple[str, str], Setting]
 """Settings are found by their configuration and their key."""
 
 
-@dataclass(frozen=True)
+@frozen
 class EffectiveConfiguration:
     """Holds a configuration as it applies to one mart, after all overrides."""
 

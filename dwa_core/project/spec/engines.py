@@ -1,7 +1,6 @@
 """Declares `target` in `dwa.yaml`: which warehouse to use, and who may read it."""
 
 import re
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -15,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.base import Spec, Text
 from dwa_core.project.spec.naming import SCHEMAS
 from dwa_core.project.spec.problems import suggestion
@@ -212,7 +212,7 @@ def _of_its_type(values: Any) -> AnyTarget:
 Engine = Annotated[AnyTarget, BeforeValidator(_of_its_type)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Access:
     """Holds those settings of a target that go into grants and masks."""
 

@@ -1,13 +1,13 @@
 """Declares `tasks/` and `checks/`, which run when loads complete, or on a schedule."""
 
 import re
-from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.base import AS_TEXT, Duration, Spec, Text, parse_duration, parsed_by
 from dwa_core.project.spec.schedules import Scheduled
 
@@ -78,7 +78,7 @@ class Task(FollowUp):
         return self
 
 
-@dataclass(frozen=True)
+@frozen
 class Threshold:
     """Holds a check's limit: a number, a share of the total, or a duration in seconds."""
 

@@ -1,12 +1,13 @@
 """Parses the location in which files land."""
 
 import re
-from dataclasses import dataclass
+
+from dwa_core.frozen import frozen
 
 _CLOUD = re.compile(r"(az|s3)://([a-z0-9][a-z0-9.-]*)(?:/([^?]*))?")
 
 
-@dataclass(frozen=True)
+@frozen
 class Location:
     """Names a folder, or a prefix in an Azure container or an S3 bucket."""
 

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from typing import cast
+
+from dwa_core.frozen import frozen
 
 DELTA_LOG = "_delta_log"
 MAX_WILDCARDS = 6
@@ -13,7 +15,7 @@ _CODE_WIDTHS = {"Y": 4, "y": 2, "m": 2, "d": 2, "j": 3, "H": 2, "M": 2, "S": 2}
 _TOKEN = re.compile(r"(?<![^/])\*\*/|\*+|\?|\[!?[^\]/]+\]|%.?|[^*?\[%]+|\[", re.DOTALL)
 
 
-@dataclass(frozen=True)
+@frozen
 class PathPattern:
     """Represents a source's `path` or `fullPath`, such as `orders_%Y-%m-%d*.csv`."""
 

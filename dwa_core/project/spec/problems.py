@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import yaml
 
 from dwa_core.errors import InvalidCallError
+from dwa_core.frozen import frozen
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ class ProjectError(InvalidCallError):
         super().__init__("\n".join(map(str, self.problems)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """Points to a position in a project file."""
 
@@ -55,7 +56,7 @@ class Place:
         return f"{self.file}:{self.line}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Declared(Generic[T]):
     """Pairs a declaration with the place where it is written."""
 

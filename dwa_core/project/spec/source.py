@@ -1,7 +1,6 @@
 """Declares `sources/`: which files to read, and the contract that their rows must meet."""
 
 import re
-from dataclasses import dataclass
 from datetime import date, timedelta
 from fractions import Fraction
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from dwa_core.frozen import frozen
 from dwa_core.project.spec.base import AS_TEXT, Duration, Spec, TableName, Text, TypeName, parsed_by
 from dwa_core.project.spec.extract import EXTRACTS, Extract
 from dwa_core.project.spec.formats import Format
@@ -48,7 +48,7 @@ AmbiguousTime = Literal["earlier", "later"]
 Pattern = Annotated[PathPattern, parsed_by(PathPattern.parse), AS_TEXT]
 
 
-@dataclass(frozen=True)
+@frozen
 class RowLimit:
     """Limits rows to a count, or to a share of those read."""
 

@@ -1,10 +1,11 @@
 """Defines the data types, and which of them convert into which without loss."""
 
 import re
-from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import StrEnum
 from functools import lru_cache
+
+from dwa_core.frozen import frozen
 
 MAX_PRECISION = 38
 _INTEGER_DIGITS = 19
@@ -30,7 +31,7 @@ class Kind(StrEnum):
 _BUILT_IN = [kind.value for kind in Kind if kind is not Kind.CUSTOM]
 
 
-@dataclass(frozen=True)
+@frozen
 class DataType:
     """Represents one of DWA's built-in types, or a custom one that only the target knows."""
 
