@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dwa_core.intake.reader import Reader
-from dwa_core.intake.records import UnreadableError, parquet, quoted
+from dwa_core.intake.records import UnreadableError
+from dwa_core.local_sql import parquet, quoted
 from dwa_core.project.spec.source import Source
 from tests.harness import fields
 

@@ -7,7 +7,7 @@ from unittest import mock
 
 import duckdb
 
-from dwa_core.intake.records import text
+from dwa_core.local_sql import text
 from dwa_core.warehouse.duckdb import DuckDBWarehouse
 
 _MEMORY_FOLDER = "/dev/shm"

@@ -7,7 +7,7 @@ from dwa_core.authoring.values import Values
 from dwa_core.intake.column_types import Profiled
 from dwa_core.intake.feeds import Feed
 from dwa_core.intake.profile import Profile
-from dwa_core.intake.records import quoted
+from dwa_core.local_sql import quoted
 
 _UNAVAILABLE = "__debezium_unavailable_value"
 

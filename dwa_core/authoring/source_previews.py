@@ -12,7 +12,7 @@ from dwa_core.authoring.values import as_read
 from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import Files
 from dwa_core.intake.reader import Content, Reader
-from dwa_core.intake.records import parquet, quoted
+from dwa_core.local_sql import parquet, quoted
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.published import Level, Published, resolve_sources
 from dwa_core.project.spec.documents import declare

@@ -18,10 +18,10 @@ from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, of_kind
 from dwa_core.generate.tables import Table
-from dwa_core.intake.engines import local_duckdb
 from dwa_core.ledger.ledger import RECORDS, Ledger, table_of
 from dwa_core.ledger.records import FORMAT_VERSION, Delivery, Epoch, Failure, File, Header, Record, RejectedRow, Run
 from dwa_core.ledger.services import Services
+from dwa_core.local_sql import local_duckdb
 from dwa_core.warehouse.duckdb import DuckDBSession
 from dwa_core.warehouse.interfaces import Row
 

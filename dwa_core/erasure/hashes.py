@@ -11,8 +11,7 @@ import duckdb
 
 from dwa_core.hosting.interfaces import Shelf
 from dwa_core.intake.differences import label_of
-from dwa_core.intake.engines import local_duckdb
-from dwa_core.intake.records import text
+from dwa_core.local_sql import local_duckdb, text
 from dwa_core.project.spec.naming import stored_name
 from dwa_core.project.spec.technical_columns import ORIGIN, names_of
 from dwa_core.warehouse.interfaces import Row

@@ -8,8 +8,8 @@ import duckdb
 
 from dwa_core.errors import InvalidCallError
 from dwa_core.frozen import frozen
-from dwa_core.intake.records import quoted, text
 from dwa_core.ledger.services import Services
+from dwa_core.local_sql import quoted, text
 from dwa_core.reports.query import user_session
 from dwa_core.warehouse.downloads import local_engine, reading, writing
 from dwa_core.warehouse.engines import database_file

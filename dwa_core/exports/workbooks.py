@@ -11,7 +11,7 @@ import duckdb
 import xlsxwriter
 
 from dwa_core.errors import InvalidCallError
-from dwa_core.intake.records import quoted
+from dwa_core.local_sql import quoted
 from dwa_core.warehouse.meters import Meter
 
 MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS, _MOST_DIGITS = 1_048_575, 16_384, 32_767, 15

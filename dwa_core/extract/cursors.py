@@ -10,7 +10,7 @@ import duckdb
 from dwa_core.errors import DwaError
 from dwa_core.extract.databases import Kind, Position
 from dwa_core.frozen import frozen
-from dwa_core.intake.records import parquet, quoted
+from dwa_core.local_sql import parquet, quoted
 
 _USUAL_TIME, _USUAL_COUNT = timedelta(minutes=15), 1000
 

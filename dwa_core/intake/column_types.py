@@ -9,8 +9,9 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from dwa_core.intake import moments, numbers
-from dwa_core.intake.records import quoted, spelled, text
+from dwa_core.intake.records import spelled
 from dwa_core.intake.shape import Leaf
+from dwa_core.local_sql import quoted, text
 from dwa_core.project.resolve.published import Steps, label
 from dwa_core.project.spec.naming import words
 from dwa_core.project.spec.source import LIST, SourceField, lists_along

@@ -26,12 +26,12 @@ from dwa_core.intake.records import (
     UnreadableError,
     by_position,
     single_columns,
-    text,
     unmatched,
 )
 from dwa_core.intake.splitting import CELL, MISPLACED, OVERSIZED, UNCLOSED, Splitter, as_relation, height
 from dwa_core.intake.streams import Stream
 from dwa_core.intake.tables import Rows, check_titles, find_header
+from dwa_core.local_sql import text
 from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.source import Source
 

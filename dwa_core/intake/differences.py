@@ -5,7 +5,7 @@ from pathlib import Path
 import duckdb
 
 from dwa_core.frozen import frozen
-from dwa_core.intake.records import parquet, text
+from dwa_core.local_sql import parquet, text
 from dwa_core.project.resolve.published import BLOCK_ROWS, Level
 from dwa_core.project.spec.types import DataType, Kind
 

@@ -5,11 +5,10 @@ Starting one takes longer than reading a small file does, so one that has had li
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
-from dwa_core.intake.records import text
+from dwa_core.local_sql import local_duckdb, text
 
 # Enough to stream a file of any size, within a function instance of 2 GB.
 _MEMORY = "900MB"
@@ -42,10 +41,3 @@ def _taken() -> duckdb.DuckDBPyConnection:
     with suppress(IndexError):
         return _idle.pop()
     return local_duckdb()
-
-
-def local_duckdb(path: Path | str = ":memory:", **settings: Any) -> duckdb.DuckDBPyConnection:
-    """Open a DuckDB for DWA's own work on local files. It downloads no extension, and caches no file in memory."""
-    return duckdb.connect(
-        path, config={"autoinstall_known_extensions": False, "enable_external_file_cache": False, **settings}
-    )

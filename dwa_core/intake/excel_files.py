@@ -15,12 +15,12 @@ from dwa_core.intake.records import (
     UnreadSheetError,
     by_position,
     match_columns,
-    parquet,
     single_columns,
     spellings_of,
     unmatched,
 )
 from dwa_core.intake.tables import Rows, check_titles, could_be_record, find_header, with_digits
+from dwa_core.local_sql import parquet
 from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.source import Source
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from dwa_core.intake import lines
-from dwa_core.intake.records import DAMAGE, TOO_LONG, Cell, Records, UnreadableError, text
+from dwa_core.intake.records import DAMAGE, TOO_LONG, Cell, Records, UnreadableError
 from dwa_core.intake.splitting import CELL, OVERSIZED, Splitter, as_relation
+from dwa_core.local_sql import text
 from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.source import Source

@@ -7,7 +7,8 @@ from duckdb import DuckDBPyConnection
 
 from dwa_core.intake.lines import as_utf8
 from dwa_core.intake.nested import exact, nested_records
-from dwa_core.intake.records import MAX_RECORD_BYTES, Records, UnreadableError, text
+from dwa_core.intake.records import MAX_RECORD_BYTES, Records, UnreadableError
+from dwa_core.local_sql import text
 from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.source import Source
 

@@ -3,7 +3,8 @@
 import re
 
 from dwa_core.frozen import frozen
-from dwa_core.intake.records import is_canonical, let, spelled, text
+from dwa_core.intake.records import is_canonical, let, spelled
+from dwa_core.local_sql import text
 from dwa_core.project.spec.source import EPOCH_UNITS, AmbiguousTime
 from dwa_core.project.spec.types import Kind
 

@@ -6,17 +6,8 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from dwa_core.intake.records import (
-    MAX_COLUMNS,
-    OWN_NUMBER,
-    Cell,
-    Records,
-    UnreadableError,
-    match_columns,
-    parquet,
-    text,
-    unmatched,
-)
+from dwa_core.intake.records import MAX_COLUMNS, OWN_NUMBER, Cell, Records, UnreadableError, match_columns, unmatched
+from dwa_core.local_sql import parquet, text
 from dwa_core.project.resolve.published import Steps, label, size_of
 from dwa_core.project.spec.source import LIST, Source, dotted, lists_along
 from dwa_core.project.spec.technical_columns import ROW, position_name

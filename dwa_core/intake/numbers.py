@@ -1,6 +1,7 @@
 """Parses numbers, as DuckDB SQL. DuckDB's casts round and take `1_000`, so each is guarded by a spelling."""
 
-from dwa_core.intake.records import is_canonical, let, spelled, text
+from dwa_core.intake.records import is_canonical, let, spelled
+from dwa_core.local_sql import text
 from dwa_core.project.spec.types import DataType, Kind
 
 _MARKS = {".": r"\.", ",": ","}

@@ -11,7 +11,8 @@ from dwa_core.frozen import frozen
 from dwa_core.intake.isolation import isolated
 from dwa_core.intake.nested import nested_records, unmarked
 from dwa_core.intake.packing import check_growth
-from dwa_core.intake.records import OWN_NUMBER, Cell, Records, parquet, quoted, single_columns, text, unmatched
+from dwa_core.intake.records import OWN_NUMBER, Cell, Records, single_columns, unmatched
+from dwa_core.local_sql import parquet, quoted, text
 from dwa_core.project.resolve.published import Steps
 from dwa_core.project.spec.source import Source, SourceField
 from dwa_core.project.spec.types import MAX_PRECISION, Kind

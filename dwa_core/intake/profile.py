@@ -15,8 +15,9 @@ from dwa_core.intake.feeds import Feed, debezium_feed, flat_feed
 from dwa_core.intake.formats import content_of
 from dwa_core.intake.lines import last_lines
 from dwa_core.intake.reader import Content, Reader, folder_values
-from dwa_core.intake.records import UnreadableError, UnreadSheetError, parquet, text
+from dwa_core.intake.records import UnreadableError, UnreadSheetError
 from dwa_core.intake.shape import Leaf, Shape, merged_leaf, respelled, shape_of
+from dwa_core.local_sql import parquet, text
 from dwa_core.project.resolve.published import Steps
 from dwa_core.project.spec.formats import FileType, Format
 from dwa_core.project.spec.source import LIST, Source

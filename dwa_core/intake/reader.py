@@ -18,18 +18,10 @@ from dwa_core.intake.failures import explained
 from dwa_core.intake.formats import content_of, format_of, records_of, type_of
 from dwa_core.intake.packing import compression_of, require_compression, unpacking
 from dwa_core.intake.parquet_files import FILE, fits_as_it_is, parquet_files, with_one_schema
-from dwa_core.intake.records import (
-    MAX_RECORD_BYTES,
-    Cell,
-    Records,
-    UnreadableError,
-    match_columns,
-    parquet,
-    spellings_of,
-    text,
-)
+from dwa_core.intake.records import MAX_RECORD_BYTES, Cell, Records, UnreadableError, match_columns, spellings_of
 from dwa_core.intake.streams import Bytes, Pieces, Stream
 from dwa_core.intake.typed_query import WHOLE_ROW, TypedQuery
+from dwa_core.local_sql import parquet, text
 from dwa_core.project.resolve.published import Steps
 from dwa_core.project.spec.problems import nearest
 from dwa_core.project.spec.source import Source

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field
-from pathlib import Path
 
 from dwa_core.errors import DwaError
 from dwa_core.frozen import frozen
+from dwa_core.local_sql import text
 from dwa_core.project.resolve.published import Steps
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.source import SourceField
@@ -101,16 +101,6 @@ class Records:
     """By the path of an object or a list: SQL for a value that stands there and is none, and what was expected."""
 
 
-def text(value: object) -> str:
-    """Return a value as a DuckDB string literal."""
-    return "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
-
-
-def parquet(path: str | Path) -> str:
-    """Return SQL that reads a Parquet file, and adds no column for a folder that is named like `env=dev`."""
-    return f"read_parquet({text(path)}, hive_partitioning = false)"
-
-
 def spelled(raw: str, pattern: str) -> str:
     """Return SQL that says whether a whole text matches a pattern."""
     return f"regexp_full_match({raw}, {text(pattern)})"
@@ -124,10 +114,6 @@ def is_canonical(raw: str, type_name: str) -> str:
 def let(value: str, name: str, body: str) -> str:
     """Return SQL that works a value out once, for a body that uses it by name."""
     return f"list_transform([{value}], lambda {name}: {body})[1]"
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def spellings_of(fields: Iterable[SourceField]) -> dict[str, tuple[str, ...]]:

@@ -11,7 +11,8 @@ from dwa_core.intake.headers import layout_of
 from dwa_core.intake.json_files import MAX_ENVELOPE_BYTES, json_nodes
 from dwa_core.intake.nested import contents, keys_at
 from dwa_core.intake.parquet_files import ParquetTable
-from dwa_core.intake.records import OWN_NUMBER, text
+from dwa_core.intake.records import OWN_NUMBER
+from dwa_core.local_sql import text
 from dwa_core.project.resolve.published import Steps, label
 from dwa_core.project.spec.formats import FileType, Format
 from dwa_core.project.spec.naming import loose

@@ -13,7 +13,8 @@ from typing import Any, TextIO
 from duckdb import DuckDBPyConnection
 
 from dwa_core.intake.lines import line_end
-from dwa_core.intake.records import DAMAGE, ESCAPED, MAX_RECORD_BYTES, UnreadableError, parquet, text
+from dwa_core.intake.records import DAMAGE, ESCAPED, MAX_RECORD_BYTES, UnreadableError
+from dwa_core.local_sql import parquet, text
 from dwa_core.project.spec.formats import Format
 
 # Lone surrogates, which no decoded text holds.

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from duckdb import DuckDBPyConnection
 
-from dwa_core.intake.records import DAMAGE, ESCAPED, Line, UnreadableError, match_columns, spelled, spellings_of, text
+from dwa_core.intake.records import DAMAGE, ESCAPED, Line, UnreadableError, match_columns, spelled, spellings_of
+from dwa_core.local_sql import text
 from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.source import SourceField
 

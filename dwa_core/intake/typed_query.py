@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping
 from duckdb import DuckDBPyConnection
 
 from dwa_core.frozen import frozen
-from dwa_core.intake.records import DAMAGE, ERROR_CELL, OWN_NUMBER, Records, quoted, text
+from dwa_core.intake.records import DAMAGE, ERROR_CELL, OWN_NUMBER, Records
 from dwa_core.intake.values import Reading, reading, stored_type
+from dwa_core.local_sql import quoted, text
 from dwa_core.project.spec.source import MASK, Source
 
 WHOLE_ROW = "(row)"

@@ -9,7 +9,8 @@ from dataclasses import field, replace
 
 from dwa_core.frozen import frozen
 from dwa_core.intake import moments, numbers
-from dwa_core.intake.records import ERROR_CELL, ESCAPED, OWN_NUMBER, Cell, spelled, text
+from dwa_core.intake.records import ERROR_CELL, ESCAPED, OWN_NUMBER, Cell, spelled
+from dwa_core.local_sql import text
 from dwa_core.project.spec.source import EPOCH_UNITS, Source, SourceField
 from dwa_core.project.spec.types import BOOLEAN, INTEGER, TIMESTAMP, VARCHAR, DataType, Kind
 

@@ -12,10 +12,10 @@ from dwa_core.extract.connection import QueryError
 from dwa_core.extract.cursors import Extracted
 from dwa_core.extract.fetching import fetch
 from dwa_core.hosting.interfaces import Landing
-from dwa_core.intake.engines import local_duckdb
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.records import File
 from dwa_core.ledger.services import Services
+from dwa_core.local_sql import local_duckdb
 from dwa_core.project.spec.source import Source
 from dwa_core.publish.discovery import Listing
 from dwa_core.publish.extracted_files import Extraction, basis_of, extractions, last_in_unbroken_line

@@ -11,8 +11,7 @@ from typing import Any
 import duckdb
 
 from dwa_core.errors import DwaError
-from dwa_core.intake.engines import local_duckdb
-from dwa_core.intake.records import quoted, text
+from dwa_core.local_sql import local_duckdb, quoted, text
 from dwa_core.warehouse.interfaces import ResultColumn, WarehouseError
 from dwa_core.warehouse.meters import Meter
 

@@ -18,7 +18,7 @@ import duckdb
 from filelock import FileLock
 
 from dwa_core.errors import TransientError
-from dwa_core.intake.records import text
+from dwa_core.local_sql import text
 from dwa_core.warehouse.bulk import ledger_rows
 from dwa_core.warehouse.duckdb_folders import PublishedFolders, sync
 from dwa_core.warehouse.engines import Throwaway, files_folder

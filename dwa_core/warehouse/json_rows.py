@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from dwa_core.intake.engines import local_duckdb
-from dwa_core.intake.records import parquet
+from dwa_core.local_sql import local_duckdb, parquet
 from dwa_core.project.spec.types import INTEGER, DataType, Kind
 
 _ARRAY_BYTES = 2**22

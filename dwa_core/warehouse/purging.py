@@ -9,8 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from dwa_core.intake.engines import local_duckdb
-from dwa_core.intake.records import quoted, text
+from dwa_core.local_sql import local_duckdb, quoted, text
 from dwa_core.warehouse.duckdb_folders import sync
 from dwa_core.warehouse.interfaces import WarehouseError
 

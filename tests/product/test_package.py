@@ -42,7 +42,9 @@ def test_imports_point_one_way():
     imports = [
         (path, layer_of(".".join(path.relative_to(package).parts)), layer_of(imported))
         for path in package.glob("*/**/*.py")
-        for imported in re.findall(r"(?m)^\s*(?:from|import) dwa_core\.(?!errors|frozen)([\w.]+)", path.read_text())
+        for imported in re.findall(
+            r"(?m)^\s*(?:from|import) dwa_core\.(?!errors|frozen|local_sql)([\w.]+)", path.read_text()
+        )
     ]
     assert {own for _, own, _ in imports} == set(LEVELS)
     assert [
