@@ -66,10 +66,18 @@ class _MartRefresh:
             and all(hop.is_loaded for hop in mart.hops)
             and all(role.hop or role.dimension.moved not in seen for role in mart.roles)
         )
-        has_kept = mart.may_keep_versions and bool(
-            ledger.session.query(ledger.dialect.macros("dimensions").any_kept(mart))
-        )
-        self._refresh = Refresh(run.run_id, run.started_at, is_whole, is_narrow, seen, has_kept)
+        self._refresh = Refresh(run.run_id, run.started_at, is_whole, is_narrow, seen)
+        # With nothing logged, only a dimension's inferred members can differ.
+        self._is_idle = is_narrow and not seen and not mart.is_snapshot
+        if self._is_idle and mart.surrogate:
+            sql = MartSql(ledger.dialect, self._project, mart, self._refresh)
+            (counts,) = ledger.session.query(sql.forecast(), sql.stage_wanted())
+            self._is_idle, has_kept = not counts["keys_count"], bool(counts["kept_count"])
+        else:
+            has_kept = mart.may_keep_versions and bool(
+                ledger.session.query(ledger.dialect.macros("dimensions").any_kept(mart))
+            )
+        self._refresh = replace(self._refresh, has_kept_versions=has_kept)
         if mart.is_snapshot:
             groups = [target.group.name for target in self._project.targets_of(mart.hops[0].entity)]
             (reach,) = ledger.session.query(ledger.dialect.macros("periods").reach(mart, groups, is_whole))
@@ -82,7 +90,8 @@ class _MartRefresh:
             bad_keys = ledger.session.query(self._sql.first_bad_key(), source)
             if bad_keys:
                 raise DwaError(self._bad_key(bad_keys[0]))
-        (counts,) = ledger.session.query(self._sql.counts(), list(self._sql.stage()))
+        nothing = [{"keys_count": 0, "moved_count": 0}]
+        (counts,) = nothing if self._is_idle else ledger.session.query(self._sql.counts(), list(self._sql.stage()))
         has_moved = bool(counts["moved_count"]) or run.claim.own.repair_from is not None
         stamps = [(ref.kind, ref.name, stamps.stamp) for ref, stamps in self._inputs.items()]
         progress: dict[str, object] = {"logs": packed(stamps)}
@@ -113,8 +122,7 @@ class _MartRefresh:
         mart, progress = self._mart, self._run.standings.progress
         if not (seen := [progress[fact.name].taken_up.get(mart.ref, 0) for fact, _ in self._project.uses_of(mart)]):
             return []
-        prune = self._ledger.dialect.macros("marts").prune_log(mart.moved, min(seen))
-        return [prune, self._sql.log(self._run.claim.own.stamp + 1)]
+        return self._sql.log(self._run.claim.own.stamp + 1, min(seen))
 
     def _bad_key(self, row: Row) -> str:
         mart = self._mart

@@ -115,6 +115,12 @@ class Batch:
     """The rows are too many to copy: they are read from Published each time that they are needed."""
     is_single: bool = False
     """Its replay has only one delivery."""
+    is_small: bool = False
+    """It has so few rows and files that working something out twice costs less than one statement may."""
+    inlines_keys: bool = False
+    """The owed keys and the rewound ones are among its `queries`."""
+    queries: Mapping[str, str] = field(default_factory=dict)
+    """The subquery that stands for each work table which is not made, by the name that it would have."""
     number: int = 0
     """Keeps its work tables apart from those of other batches in the session."""
     work_prefix: str = ""
@@ -133,9 +139,10 @@ class Batch:
     def may_be_partial(self) -> bool:
         return self.deliveries is None or any(delivery.is_partial for delivery in self.deliveries)
 
-    def work(self, name: str) -> str:
+    def work(self, name: str, suffix: str = "") -> str:
         """Return the name of a work table. Beside a base it is another, as the whole batch may follow as a view."""
-        return f"{self.work_prefix}dwa_{'few_' if self.base else ''}{name}_{self.number}"
+        table = f"{self.work_prefix}dwa_{'few_' if self.base else ''}{name}_{self.number}{suffix}"
+        return self.queries.get(table, table)
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,13 @@ from dataclasses import replace
 from dwa_core.generate.batch import Audit, Batch, Contents, Effect
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
+from dwa_core.generate.replacing import log_keys
 from dwa_core.generate.steps import Step
 from dwa_core.generate.tables import Table, Tables
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.resolved import Entity, Group
+from dwa_core.project.resolve.resolved import Entity, Group, Reference
+from dwa_core.project.spec.technical_columns import INFERRED, VALID_FROM, VALID_TO, VERSION
 
 _FEW_NEW_KEYS = 1_000
 _FEW_ROWS = 10_000
@@ -27,7 +29,11 @@ Busy = list[tuple[Step, Effect]]
 
 class LoadSql:
     def __init__(self, dialect: Dialect, project: Project, group: Group, batch: Batch) -> None:
-        batch = replace(batch, work_prefix=dialect.can.work_prefix)
+        self._inlines, queries = batch.is_small and dialect.can.pays_per_statement, dict[str, str]()
+        has_plain_keys = batch.is_narrow and not (batch.base or group.truncate_when or group.effective_to)
+        batch = replace(
+            batch, work_prefix=dialect.can.work_prefix, inlines_keys=self._inlines and has_plain_keys, queries=queries
+        )
         self._dialect, self._project, self._group, self._batch = dialect, project, group, batch
         staged: dict[str, Step] = {}
         for number, target in enumerate(group.staged, 1):
@@ -38,24 +44,42 @@ class LoadSql:
         # Where a view holds on to its tables, it would stand in the way of a rebuild's DDL, and has no statistics.
         is_plain = batch.is_first and not batch.number and batch.is_single
         self._streams = batch.streams_rows and (is_plain or not dialect.can.binds_views)
+        # Each is in place before the next one, which may read it, is rendered.
+        for name, query in self._light_work() if self._inlines else ():
+            queries[name] = f"(\n{query.strip()}\n)"
+
+    def _light_work(self) -> Iterator[tuple[str, str]]:
+        """Give the work tables that a small batch can do without, each with its query."""
+        macros = self._dialect.macros
+        yield self._batch.work("batch"), self._files()
+        for step in self._staged:
+            yield step.work("set_aside"), macros("duplicates").set_aside(step)
+            if self._batch.inlines_keys:
+                yield step.work("keys"), macros("rows").staged_keys(step)
+            if self._batch.inlines_keys and step.target.satellite:
+                yield step.work("rewound"), macros("changes").rewound(step.written)
+
+    def _files(self) -> str:
+        return str(self._dialect.macros("batches").batch(self._group.source, self._batch.deliveries, self._group))
 
     def stage_rows(self) -> list[str]:
         """Return the statements that map each row and give it its outcome. They run all of the user's SQL."""
         d, rows = self._dialect.d, self._dialect.macros("rows")
         group, batch = self._group, self._batch
-        files = self._dialect.macros("batches").batch(group.source, batch.deliveries, group)
-        statements = [d.work_table(batch.work("batch"), files)]
+        statements = [] if self._inlines else [d.work_table(batch.work("batch"), self._files())]
         for number, lookup in enumerate(group.lookups):
             matches = self._dialect.macros("lookups").matches(group, batch, lookup)
             statements.append(d.work_table(f"{batch.work('lookup')}_{number}", matches))
         for step in self._staged:
-            if self._batch.is_narrow:
+            if batch.is_narrow and not batch.inlines_keys:
                 statements.append(d.work_table(step.work("keys"), rows.owed_keys(step)))
             keep = d.work_view if self._streams else d.work_table
             statements.append(keep(step.work("rows"), rows.mapped(step)))
             keys = [step.target.key, *(reference.columns for reference in step.target.references)]
             statements += filter(None, (d.refuse_long_keys(step.work("rows"), key) for key in keys))
-            statements.append(d.work_table(step.work("set_aside"), self._dialect.macros("duplicates").set_aside(step)))
+            if not self._inlines:
+                set_aside = self._dialect.macros("duplicates").set_aside(step)
+                statements.append(d.work_table(step.work("set_aside"), set_aside))
         return statements
 
     def count_outcomes(self) -> str:
@@ -95,7 +119,7 @@ class LoadSql:
                 statements.append(d.work_table(step.replayed, self._dialect.macros("timelines").clipped(step)))
             if step.is_joined:
                 statements.append(d.work_table(step.work("changes"), self._dialect.macros("sealed").joined(step)))
-            if self._batch.rewinds:
+            if self._batch.rewinds and not self._batch.inlines_keys:
                 statements.append(d.work_table(step.work("rewound"), changes.rewound(step.written)))
         return statements
 
@@ -164,8 +188,7 @@ class LoadSql:
         ):
             yield self._dialect.d.analyze(self._dialect.table(*table))
         # Only now, as one of the group's own objects may be the parent that another refers to.
-        for name, steps in by_entity.items():
-            yield from self._inferred(self._project.entities[name], steps, name in losing)
+        yield from self._inferred(by_entity, losing)
 
     def changed_entities(self, effects: Sequence[Effect]) -> dict[str, list[Step]]:
         """Return the steps that write each entity which changes."""
@@ -175,16 +198,16 @@ class LoadSql:
             found.setdefault(step.target.entity.name, []).append(step)
         return found
 
-    def log_keys(self, entity: Entity, steps: list[Step], stamp: int) -> str | None:
-        """Return the statement that logs an entity's changed keys for the marts, or None if any key may differ."""
-        if entity.name not in self._project.readers or self._batch.is_first or self._batch.is_repair:
-            return None
-        keys = self._dialect.macros("core").touched(entity, steps)
-        return str(
-            self._dialect.macros("marts").log(
-                self._project.change_log(entity), entity.key, keys, stamp, self._dialect.literal(self._batch.since)
-            )
-        )
+    def log_keys(self, entity: Entity, steps: list[Step], stamp: int, seen_by_all: int) -> list[str]:
+        """Return the statements that log an entity's changed keys for the marts, or none if any key may differ.
+
+        They must run before the satellites are written.
+        """
+        if self._batch.is_first or self._batch.is_repair:
+            return []
+        dialect, log = self._dialect, self._project.change_log(entity)
+        keys = dialect.macros("core").touched(entity, steps, is_written=False)
+        return log_keys(dialect, log, entity.key, keys, stamp, dialect.literal(self._batch.since), seen_by_all)
 
     def _busy(self, effects: Sequence[Effect]) -> Busy:
         pairs = zip(self.steps, effects, strict=True)
@@ -193,19 +216,29 @@ class LoadSql:
     def _satellite(self, step: Step, effect: Effect, audit: Audit) -> Iterator[str]:
         ensemble, rewinds, step = self._dialect.macros("ensemble"), self._batch.rewinds, step.written
         yield from (ensemble.number(step, *numbered) for numbered in self._project.numbered_by(step.target))
-        if rewinds:
-            yield from (
-                ensemble.drop_later_versions(step),
-                ensemble.reopen_versions(step),
-                ensemble.drop_later_past(step),
-            )
+        can, key = self._dialect.can, step.target.key
         ends_current = not self._batch.is_first and bool(effect.changed or effect.deleted)
-        if ends_current or not step.is_one_instant:
-            yield ensemble.add_past(step, audit, ends_current)
+        adds_past = ends_current or not step.is_one_instant
+        if rewinds and not can.merges_rows:
+            yield ensemble.drop_later_versions(step)
+        if rewinds:
+            yield ensemble.reopen_versions(step)
+        # A merge would keep both copies of a version that two rivals have written, which a repair has to mend.
+        if rewinds and adds_past and can.merges_rows and not self._batch.is_repair:
+            columns = [*step.target.columns, VALID_TO, *VERSION]
+            yield ensemble.replace_past(step, audit, ends_current, [*key, VALID_FROM], columns)
+        else:
+            if rewinds:
+                yield ensemble.drop_later_past(step)
+            if adds_past:
+                yield ensemble.add_past(step, audit, ends_current)
         # Core may have a new key already, as an inferred row.
-        is_in_the_way = not self._dialect.can.moves_rows if ends_current else step.satellite.is_core
-        if is_in_the_way and (way := ensemble.make_way(step, audit, bool(effect.deleted))):
-            yield way
+        is_in_the_way = not can.moves_rows if ends_current else step.satellite.is_core
+        if is_in_the_way and can.merges_rows and effect.deleted:
+            yield ensemble.replace_current(step, audit)
+            return
+        if is_in_the_way and not can.merges_rows:
+            yield ensemble.make_way(step)
         if effect.new or effect.changed:
             yield ensemble.add_current(step, audit)
 
@@ -223,15 +256,34 @@ class LoadSql:
         tables = Tables(self._project, self._dialect).of_entity(step.target.entity)
         return [(table, fits) for table in tables if table.unique]
 
-    def _inferred(self, entity: Entity, steps: list[Step], loses_keys: bool) -> Iterator[str]:
-        core, entities = self._dialect.macros("core"), self._project.entities
-        if loses_keys and (children := self._project.references_to(entity)):
-            yield core.infer_departed(entity, steps, children, entities)
-        own = [(reference, steps) for reference in entity.references]
-        for reference, changed in [*own, *((reference, []) for reference in self._project.ancestry(entity))]:
-            parent = entities[reference.parent]
-            yield core.infer_parents(reference, entities, changed, of_inferred=not changed)
-            yield core.drop_unreferenced(parent, self._project.references_to(parent), entities)
+    def _inferred(self, by_entity: dict[str, list[Step]], losing: set[str]) -> Iterator[str]:
+        core, project, entities = self._dialect.macros("core"), self._project, self._project.entities
+        references = [reference for name in by_entity for reference in entities[name].references]
+        # A parent's departed keys can be inferred with its missing ones, unless such a row has parents of its own.
+        with_missing = {
+            parent.name: by_entity[parent.name]
+            for parent in (entities[reference.parent] for reference in references if self._merges(reference))
+            if parent.name in losing and not any(map(parent.is_in_key, parent.references))
+        }
+        departing = losing - with_missing.keys()
+        for name, steps in by_entity.items():
+            entity = entities[name]
+            if name in departing and (children := project.references_to(entity)):
+                yield core.infer_departed(entity, steps, children, entities)
+            own = [(reference, steps) for reference in entity.references]
+            for reference, changed in [*own, *((reference, []) for reference in project.ancestry(entity))]:
+                parent = entities[reference.parent]
+                children = project.references_to(parent)
+                if self._merges(reference):
+                    columns, departed = [*parent.key, INFERRED], with_missing.pop(parent.name, [])
+                    yield core.replace_inferred(reference, entities, changed, children, columns, departed)
+                else:
+                    yield core.infer_parents(reference, entities, changed, of_inferred=not changed)
+                    yield core.drop_unreferenced(parent, children, entities)
+
+    def _merges(self, reference: Reference) -> bool:
+        """Return whether one statement can infer a reference's missing parents, and drop those that are not needed."""
+        return self._dialect.can.merges_rows and reference.child != reference.parent
 
 
 def derive_again(dialect: Dialect, project: Project, names: Sequence[str], *, keeps_held: bool = False) -> list[str]:

@@ -101,7 +101,7 @@ class Step:
 
     def work(self, name: str) -> str:
         own = "new" if name == "changes" and self.is_copied else name
-        return f"{self.batch.work(own)}_{self.number}"
+        return self.batch.work(own, f"_{self.number}")
 
     @property
     def has_scopes(self) -> bool:

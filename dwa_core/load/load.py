@@ -8,11 +8,11 @@ from hashlib import sha256
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim, Restamp
 from dwa_core.ledger.horizons import Horizons
-from dwa_core.ledger.ledger import Ledger
+from dwa_core.ledger.ledger import Ledger, claim_in
 from dwa_core.ledger.masking import safe_error
 from dwa_core.ledger.messages import Load
 from dwa_core.ledger.owed import Owed, Sights, Stamps, looked_up, owed_to
-from dwa_core.ledger.records import Failure
+from dwa_core.ledger.records import Failure, Progress
 from dwa_core.ledger.services import Loaded, Services
 from dwa_core.ledger.standings import awaits_tasks
 from dwa_core.load.choices import SealedRowsError
@@ -29,7 +29,12 @@ def load_group(services: Services, group: Group) -> None:
     """Load what a group is owed. A failure that trying again cannot mend is recorded once, and the load stays owed."""
     written = [Ref("object", name) for name in services.project.written_by(group)]
     with services.locks.hold(list(map(str, written))), services.ledger() as ledger:
-        claim = ledger.claim(group.ref, services.fingerprint, written, [group.source.ref])
+        marts = sorted({mart for ref in written for mart in services.project.readers.get(ref.name, ())})
+        claimed, *readers = ledger.query_all(
+            ledger.claim_query(group.ref, [*written, group.source.ref]),
+            *([ledger.query_of(Progress, name=marts)] if marts else []),
+        )
+        claim = claim_in(claimed, group.ref, services.fingerprint, [group.source.ref])
         accepted = looked_up(ledger, [group])
         owed = owed_to(ledger, [group], accepted)[group.name]
         if not owed and claim.own.repair_from is None:
@@ -52,7 +57,7 @@ def load_group(services: Services, group: Group) -> None:
         try:
             with services.observer.working(f"loading {group.name}") as meter:
                 expect_load(meter, ledger, group.name, owed)
-                loaded = load.run(owed, stamps)
+                loaded = load.run(owed, stamps, [Progress(**row) for rows in readers for row in rows])
         except WarehouseError as error:
             loaded = load.fail(error, attempted)
     services.observer.report(loaded)
@@ -73,10 +78,10 @@ class _Load:
         self._services, self._group, self._ledger, self._claim = services, group, ledger, claim
         self._clock = Clock(services, group)
 
-    def run(self, owed: list[Owed], stamps: Stamps) -> Loaded:
+    def run(self, owed: list[Owed], stamps: Stamps, readers: list[Progress]) -> Loaded:
         ledger, claim = self._ledger, self._claim
         repair_from = None if claim.own.repair_from is None else datetime.min + claim.own.repair_from * _MICROSECOND
-        own = Pass(self._services, self._group, ledger, owed, stamps, repair_from=repair_from)
+        own = Pass(self._services, self._group, ledger, owed, stamps, repair_from=repair_from, readers=readers)
         self._refuse_losses(owed, own, stamps)
         own.count_net_effects()
         changed, logging = own.log_keys(claim.epochs)
@@ -84,8 +89,8 @@ class _Load:
 
         def statements() -> Iterator[str]:
             """Yield the rows' statements and then the ledger's, so that a crash leaves the load owed."""
-            yield from own.staged.sql.write(own.effects, own.audit)
             yield from (statement for own_statements in logging.values() for statement in own_statements)
+            yield from own.staged.sql.write(own.effects, own.audit)
             yield from own.record()
             yield from ledger.forget_failure(claim)
             results.append(own.result())

@@ -1,7 +1,7 @@
 """Runs one pass of a mapping group over what it is owed, until that is staged, judged and ready to be written."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -59,8 +59,13 @@ class Pass:
         *,
         rebuild: int = 0,
         repair_from: datetime | None = None,
+        readers: Iterable[Progress] = (),
     ) -> None:
-        """Stage what is owed. A rebuild starts from nothing, and numbers its passes from 1."""
+        """Stage what is owed. A rebuild starts from nothing, and numbers its passes from 1.
+
+        `readers` has the progress of the marts that read the group's objects.
+        """
+        self._taken_up = {mart.name: mart.taken_up for mart in readers}
         self._services, self._group, self._ledger, self._owed, self._stamps = services, group, ledger, owed, stamps
         self.clock = Clock(services, group)
         self.since = earliest_change(owed, self._earliest_effective(), repair_from)
@@ -118,22 +123,12 @@ class Pass:
         """Return the objects that change and, for those whose keys can be logged for the marts, the statements."""
         project, sql = self._services.project, self.staged.sql
         changed = {Ref("object", name): steps for name, steps in sql.changed_entities(self.effects).items()}
-        logged = {
-            ref: statement
-            for ref, steps in changed.items()
-            if (statement := sql.log_keys(project.entities[ref.name], steps, epochs[ref].stamp + 1))
-        }
-        readers = [mart for ref in logged for mart in project.readers[ref.name]]
-        progress = (
-            {followup.name: followup.taken_up for followup in self._ledger.read(Progress, name=readers)}
-            if readers
-            else {}
-        )
-        prune, statements = self._services.dialect.macros("marts").prune_log, {}
-        for ref, statement in logged.items():
-            seen_by_all = min(progress.get(mart, {}).get(ref, 0) for mart in project.readers[ref.name])
-            statements[ref] = [prune(project.change_log(project.entities[ref.name]), seen_by_all), statement]
-        return list(changed), statements
+        logging = {}
+        for ref in (ref for ref in changed if ref.name in project.readers):
+            seen_by_all = min(self._taken_up.get(mart, {}).get(ref, 0) for mart in project.readers[ref.name])
+            if statements := sql.log_keys(project.entities[ref.name], changed[ref], epochs[ref].stamp + 1, seen_by_all):
+                logging[ref] = statements
+        return list(changed), logging
 
     def record(self) -> list[str]:
         """Return the statements that put the verdicts, and the rejected rows, in the ledger."""

@@ -16,6 +16,7 @@ from dwa_core.project.resolve.resolved import Group
 
 # Above this, reading Published several times costs less than making one copy.
 MOST_ROWS_TO_COPY = 100_000
+_FEW_FILES = 100
 
 Selection = Mapping[int, Sequence[Content]]
 """The contents to stage, by their delivery's place in a replay."""
@@ -85,6 +86,7 @@ class Replay:
             is_first=is_first,
             is_narrow=is_narrow,
             streams_rows=streams,
+            is_small=rows <= MOST_ROWS_TO_COPY and sum(len(choice.contents) for choice in in_order) <= _FEW_FILES,
             is_single=len(in_order) == 1,
         )
 
