@@ -200,6 +200,20 @@ def test_a_completion_takes_the_same_queries_in_a_large_graph(site, other_site, 
     assert counts == [1, 1]
 
 
+def test_completions_read_only_their_part_of_the_graph_and_those_of_a_run_do_so_together(site, statements):
+    two_sources(site, task("after_x", "x"), task("after_y", "y")).load()
+    with site.opened() as embedded:
+        statements.clear()
+        handle(embedded.services, messages.Completion(name="x"))
+        (query,) = statements
+        assert ("'after_x'" in query, "'after_y'" in query, "'y'" in query) == (True, False, False)
+        for name in "xy":
+            embedded.services.send(messages.Completion(name=name))
+        statements.clear()
+        embedded.work()
+        assert len(statements) == 1
+
+
 def test_a_steady_stream_of_files_does_not_keep_loads_behind_their_pre_processing(site):
     with two_sources(site, task("first", type="pre-processing", before=["x"])).load().opened() as embedded:
         site.deliver(1, "1,a", name="x")

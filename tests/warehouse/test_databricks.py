@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from databricks.sql.backend import thrift_backend
 from databricks.sql.exc import RequestError, ServerOperationError
 from urllib3.exceptions import MaxRetryError
 
+from dwa_core.cli.starter import EXAMPLES
 from dwa_core.errors import TransientError
 from dwa_core.ledger.messages import Arrival, Load
 from dwa_core.runtime.handlers import handle
 from dwa_core.warehouse.databricks import DatabricksSession, _classified
 from dwa_core.warehouse.interfaces import DataError, FencedError, WarehouseError
-from tests.harness import fields, model
+from tests.harness import Site, fields, model, task
 from tests.load.sales import SALES, sell
 from tests.runtime.crashing import NO_LOCKS, with_a_late_file
 from tests.star import execute
@@ -32,7 +34,7 @@ def test_a_writer_that_is_overtaken_halfway_owes_a_repair_which_mends_it(site, o
         handle(services, Arrival(source="t"))
 
         def overtaken(session, statement):
-            if statement.lstrip().startswith("INSERT INTO ensemble.`past"):
+            if statement.lstrip().startswith("MERGE INTO ensemble.`past"):
                 monkeypatch.setattr(DatabricksSession, "_execute", send)
                 handle(services, Load(group="t"))
             return send(session, statement)
@@ -43,6 +45,42 @@ def test_a_writer_that_is_overtaken_halfway_owes_a_repair_which_mends_it(site, o
     expected = with_a_late_file(other_site).load().snapshot()
     assert site.snapshot() != expected
     assert site.load().snapshot() == expected
+
+
+def test_the_demos_late_file_takes_at_most_90_statements_and_gives_the_rows_of_duckdb(site, engines, tmp_path_factory):
+    shop, sent, found = EXAMPLES / "shop", engines["databricks"].statements, []
+    for each in (Site(tmp_path_factory.mktemp("duckdb")), site):
+        shutil.copytree(shop / "project", each.folder, dirs_exist_ok=True)
+        for files in ("on_time", "late"):
+            shutil.copytree(shop / files, each.configure().folder / "published", dirs_exist_ok=True)
+            sent.clear()
+            assert not each.run().problems
+        assert len(sent) <= 90
+        found.append(
+            [
+                each.table("core.order_history", "order_id, status, customer_id, dwa_valid_from, dwa_valid_to"),
+                each.table("core.customer", "customer_id, dwa_is_inferred"),
+                each.table("mart.dim_customer", "dim_customer_key, customer_id, city"),
+                each.table("mart.fact_sales", "order_id, line_number, amount, status, dim_customer_key"),
+                each.table("dwa.followups", "name, outcome, reason"),
+            ]
+        )
+    assert found[0] == found[1]
+
+
+def test_a_run_that_is_recorded_again_after_a_crash_has_one_row(site, monkeypatch):
+    send = DatabricksSession._execute
+
+    def failing(session, statement):
+        if statement.lstrip().startswith("UPDATE dwa.followups SET next_run_id"):
+            monkeypatch.setattr(DatabricksSession, "_execute", send)
+            raise TransientError("The connection is lost.")
+        return send(session, statement)
+
+    site.write("tasks/t.yaml", task("job", runCommand="SELECT 1"))
+    monkeypatch.setattr(DatabricksSession, "_execute", failing)
+    assert site.simple().load().table("dwa.task_runs", "name, status") == [("job", "succeeded")]
+    assert DatabricksSession._execute is send
 
 
 def test_a_parents_foreign_keys_go_before_it_is_replaced_and_come_back(site, engines):
