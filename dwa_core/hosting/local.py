@@ -21,6 +21,7 @@ from dwa_core.hosting.interfaces import PIECE_BYTES, BusyError, FileChangedError
 from dwa_core.project.spec.paths import is_listed
 
 _EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
 _WRITING_SECONDS = 60
 
 
@@ -44,15 +45,17 @@ class Folder:
             return
         except PermissionError:
             raise DwaError(f"The folder {self._root / folder} may not be read. Give this user access to it.") from None
+        started = time.time()
         for entry in entries:
             path = folder + entry.name
-            if entry.is_dir() and is_listed(f"{path}/"):
+            if entry.is_file():
+                if file := _described(path if path.isascii() else self._shown(path), entry.path, started):
+                    yield file
+            elif entry.is_dir() and is_listed(f"{path}/"):
                 yield from self._walk(f"{path}/", "", (*above, real))
-            elif entry.is_file() and (file := _described(self._shown(path), entry.path)):
-                yield file
 
     def _shown(self, path: str) -> str:
-        shown = path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+        shown = os.fsencode(path).decode(errors="backslashreplace")
         if shown != path:
             self._odd_names[shown] = path
         return shown
@@ -63,7 +66,7 @@ class Folder:
         return self._root / self._odd_names.get(path, path)
 
     def stat(self, path: str) -> StoredFile | None:
-        return _described(path, self._place(path)) if is_listed(path) else None
+        return _described(path, self._place(path), time.time()) if is_listed(path) else None
 
     def read(self, file: StoredFile, start: int = 0) -> Iterator[bytes]:
         try:
@@ -96,16 +99,18 @@ def _rename_durably(file: Path, place: Path) -> None:
     file.replace(place)
 
 
-def _described(path: str, location: str | Path) -> StoredFile | None:
+def _described(path: str, location: str | Path, moment: float) -> StoredFile | None:
+    """Describe a file, unless it is gone or being written. This runs for every file of every listing."""
     try:
         status = os.stat(location)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    if time.time() - status.st_mtime < _WRITING_SECONDS and _is_being_written(location):
+    if moment - status.st_mtime < _WRITING_SECONDS and _is_being_written(location):
         return None
+    modified, size = status.st_mtime_ns, status.st_size
     # The change time catches new bytes that were given the old size and modification time.
-    etag = f"{status.st_mtime_ns:x}-{status.st_ctime_ns:x}-{status.st_size:x}"
-    return StoredFile(path, _EPOCH + timedelta(microseconds=status.st_mtime_ns // 1000), etag, status.st_size)
+    etag = "%x-%x-%x" % (modified, status.st_ctime_ns, size)  # noqa: UP031 - an f-string takes twice as long
+    return StoredFile(path, _EPOCH + _MICROSECOND * (modified // 1000), etag, size)
 
 
 def _is_being_written(location: str | Path) -> bool:

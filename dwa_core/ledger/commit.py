@@ -163,7 +163,9 @@ class Commit:
         except FencedError:
             # This writer may have written older rows over those of its rival, even after that one had finished.
             if self.claim and self.repair_from is not None:
-                self.session.run([self.dialect.macros("ledger").owe_repair(self.claim.subject, self.repair_from)])
+                # A load may even have removed a version that began before its own start, so all history is replayed.
+                start = 0 if self.claim.subject.kind == "group" else self.repair_from
+                self.session.run([self.dialect.macros("ledger").owe_repair(self.claim.subject, start)])
             raise
 
     def _pass(

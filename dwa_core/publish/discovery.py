@@ -95,20 +95,23 @@ class Listing:
         if len(self._paths) <= PATHS_TO_NAME:
             conditions["path"] = self._paths
         batches = ledger.session.stream(ledger.macros.file_versions(**conditions))[1] if ledger else ()
-        last = {(name, path): (etag, contract) for batch in batches for name, path, etag, contract in batch}
+        contracts = {source.name: reading_stamp(source) for source in sources}
+        # By source and path, the ETag that was last seen, unless that was read with other settings.
+        etags: dict[str, dict[str, str | None]] = {name: {} for name in contracts}
+        for batch in batches:
+            for name, path, etag, contract in batch:
+                etags[name][path] = etag if contract == contracts[name] else None
         found, files = {}, self._files
         for source in sources:
-            name, contract = source.name, reading_stamp(source)
+            last = etags[source.name].get
             # Nearly all are settled, and those are told by the file alone.
-            paths = [path for path in self._matching(source) if last.get((name, path)) != (files[path].etag, contract)]
+            paths = [path for path in self._matching(source) if last(path) != files[path].etag]
             listed_files = filter(None, (self._listed(source, path) for path in paths))
-            found[name] = [
-                listed for listed in listed_files if last.get((name, listed.path)) != (listed.etag, contract)
-            ]
+            found[source.name] = [listed for listed in listed_files if last(listed.path) != listed.etag]
         return {name: files for name, files in found.items() if files}
 
     def strays(self, sources: Sequence[Source]) -> list[Stray]:
-        matched = {path for source in sources for path in self._matching(source)}
+        matched = set[str]().union(*map(self._matching, sources))
         waiting = [
             Stray(path, f"it waits for a newer {source.complete_when} in its folder")
             for source in sources
@@ -132,8 +135,8 @@ class Listing:
 
     def _matching(self, source: Source) -> list[str]:
         if source.name not in self._matches:
-            found = {path for pattern in source.patterns for path in pattern.among(self._starting_with(pattern.prefix))}
-            self._matches[source.name] = sorted(found)
+            found = [pattern.among(self._starting_with(pattern.prefix)) for pattern in source.patterns]
+            self._matches[source.name] = found[0] if len(found) == 1 else sorted(set().union(*found))
         return self._matches[source.name]
 
     def _listed(self, source: Source, path: str) -> ListedFile | None:

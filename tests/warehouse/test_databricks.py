@@ -72,14 +72,14 @@ def test_a_run_that_is_recorded_again_after_a_crash_has_one_row(site, monkeypatc
     send = DatabricksSession._execute
 
     def failing(session, statement):
-        if statement.lstrip().startswith("UPDATE dwa.followups SET next_run_id"):
+        if statement.lstrip().startswith("UPDATE dwa.followups") and "next_run_id" in statement:
             monkeypatch.setattr(DatabricksSession, "_execute", send)
             raise TransientError("The connection is lost.")
         return send(session, statement)
 
     site.write("tasks/t.yaml", task("job", runCommand="SELECT 1"))
     monkeypatch.setattr(DatabricksSession, "_execute", failing)
-    assert site.simple().load().table("dwa.task_runs", "name, status") == [("job", "succeeded")]
+    assert site.simple().deliver(1, "1,a").load().table("dwa.task_runs", "name, status") == [("job", "succeeded")]
     assert DatabricksSession._execute is send
 
 

@@ -77,7 +77,8 @@ class PathPattern:
         found = [path for path in paths if path.startswith(prefix) and match(path[start:])]
         if len(set(self.codes)) < len(self.codes):
             found = list(filter(self._date_in, found))
-        return found if self.is_hidden else list(filter(is_data, found))
+        # One look at all of them together nearly always shows that none is hidden.
+        return found if self.is_hidden or is_data("/".join(found)) else list(filter(is_data, found))
 
     def _date_in(self, path: str) -> dict[str, str]:
         """Return the digits of each date code; none if a code that is repeated has two values."""
