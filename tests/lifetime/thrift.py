@@ -3,29 +3,24 @@
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-import duckdb
-
 from dwa_core.project import reading
 from dwa_core.warehouse import purging
+from dwa_core.warehouse.duckdb import DuckDBWarehouse
+
+_CONNECT = DuckDBWarehouse._connect
 
 
 class _Databases:
     """Keeps each DuckDB file open from one command to the next, and gives it one thread for its few rows."""
 
     def __init__(self):
-        self._connect, self._opened = duckdb.connect, {}
+        self._opened = {}
 
-    def connect(self, database=":memory:", read_only=False, config=None):
-        config = (config or {}) | {"threads": 1}
-        if (
-            database == ":memory:"
-            or "enable_external_file_cache" not in config
-            or not str(database).endswith(".duckdb")
-        ):
-            return self._connect(database, read_only, config)
-        if database not in self._opened:
-            self._opened[database] = self._connect(database, False, config)
-        return self._opened[database].cursor()
+    def cursor(self, warehouse):
+        if warehouse._path not in self._opened:
+            with mock.patch.object(warehouse, "_read_only", False):
+                self._opened[warehouse._path] = _CONNECT(warehouse).execute("SET threads = 1")
+        return self._opened[warehouse._path].cursor()
 
     def close(self):
         while self._opened:
@@ -49,7 +44,7 @@ def thrifty():
         return projects[key]
 
     replacements = {
-        "duckdb.connect": databases.connect,
+        "dwa_core.warehouse.duckdb.DuckDBWarehouse._connect": lambda warehouse: databases.cursor(warehouse),
         "dwa_core.warehouse.duckdb.purge_if_requested": databases.purge,
         "dwa_core.project.reading.read_project": read_once,
         "tests.harness.read_project": read_once,
