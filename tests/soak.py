@@ -3,6 +3,7 @@
 Meanwhile the project changes, customers are erased, and `retain` seals old deliveries and drops old versions.
 """
 
+import logging
 import random
 import signal
 import time
@@ -212,6 +213,7 @@ def main(files, seed, workers):
     chance, landed, counts, started = random.Random(seed), {name: {} for name in RULES}, Counter(), time.monotonic()
     retain, plans = files // 12, chance.sample([*CHANGES, *ERASED], len(CHANGES) + len(ERASED))
     plan_times, every = sorted(chance.sample(range(files // 4, files), len(plans))), min(50, files // 4)
+    logging.getLogger("dwa").setLevel(logging.ERROR)  # Each change that waits for its rebuild is a warning.
     with Cluster() as cluster:
         declare(cluster.site, [], retain)
         cloud = cluster.connect()

@@ -5,6 +5,7 @@ running the mart's query before and after. An origin is a column of core or Publ
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 
 from dwa_core.erasure.deployed import DeployedTables
@@ -150,19 +151,37 @@ class MartErasure:
 
     def changes(self) -> Iterator[TableChange]:
         """Yield a change for each set of a table's columns that can hold an erased key."""
+        return (change for _, change in self._changes_by_mart())
+
+    def _changes_by_mart(self) -> Iterator[tuple[Mart, TableChange]]:
         for keys in self._searches.lists:
             reached = erased_origins(self._searches.reach, keys)
             for mart in self._marts:
                 for _, table in self._deployed.tables_of(mart.ref):
-                    yield from self._of_table(mart, table, reached)
+                    yield from ((mart, change) for change in self._of_table(mart, table, reached))
 
-    def by_key(self) -> tuple[list[str], bool]:
-        """Return the statements for the rows that have an erased key, and whether any of them changes anything."""
-        changes = list(self.changes())
+    def by_key(self, new: Sequence[str], *, doubts_published: bool = False) -> tuple[list[str], bool]:
+        """Return the statements for the rows that have an erased key, and whether any of them changes anything.
+
+        What was calculated from erased values, as a hash or a default is, stays: to clear it again would cost its
+        version the key. It goes only for the erasures that are `new`, and if it is of a Published that is in doubt.
+        """
+        changes = [
+            replace(change, refilled=self._refilled(mart, change, doubts_published), new=new)
+            for mart, change in self._changes_by_mart()
+        ]
         found = find_keys(self._ledger, self._searches, changes)
-        return list(erase_statements(self._ledger, (each for each in changes if found.get(each.found)))), any(
-            found.values()
-        )
+        statements = erase_statements(self._ledger, (each for each in changes if found.get(each.found)))
+        return list(statements), any(found.values())
+
+    def _refilled(self, mart: Mart, change: TableChange, doubts_published: bool) -> list[Column]:
+        origins = self._origins[mart.name]
+        return [
+            column
+            for column in change.cleared
+            if column.name not in self._copied[mart.name]
+            and not (doubts_published and any(origin.layer == "published" for origin in origins[column.name]))
+        ]
 
     def by_value(self, values: Mapping[Origin, Sequence[str]]) -> Iterator[str]:
         """Yield the statements for the values that no one else had. `values` has their queries, by origin."""

@@ -160,7 +160,7 @@ class SourceErasure:
         # A mart may have read a new content in the moment before its erasure was owed.
         claim = ledger.claim(source.ref, self._services.fingerprint, [each.ref for each in marts])
         in_marts = MartErasure(ledger, self._searches, self._deployed, marts)
-        of_marts, has_changed_marts = in_marts.by_key()
+        of_marts, has_changed_marts = in_marts.by_key([], doubts_published=True)
         of_marts += in_marts.by_value(self._values([each for each, _ in unerased]))
         owed = (
             self._deliveries_to_reload(set(self._ids(self._sql.contents_in(seen))), rejections) if is_full_sweep else {}

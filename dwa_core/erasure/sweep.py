@@ -33,7 +33,7 @@ from dwa_core.warehouse.interfaces import WarehouseError
 from dwa_core.warehouse.purging import request_purge
 
 ERASED = "(erased)"
-_WITHOUT_MESSAGE = "its message was removed in an erasure. Run it again to see why."
+_WITHOUT_MESSAGE = "its message was removed in an erasure. Run it again to see why"
 
 
 def take_up_erasures(services: Services, ledger: Ledger, sources: Collection[str] | None = None) -> bool:
@@ -98,7 +98,7 @@ class _Sweep:
         """Sweep the tables or one source. Return the sources, groups and marts that have work to do afterwards."""
         stamp, before = self._stamp(ref), self._before.get(ref)
         if ref == PROJECT:
-            return self._sweep_tables(stamp, before.erasures if before else 0)
+            return self._sweep_tables(stamp, before)
         is_same = before and (before.erasures, before.definition) == (stamp.erasures, stamp.definition)
         with self._services.locks.hold([str(ref)]):
             published = self._project.sources[ref.name]
@@ -111,12 +111,17 @@ class _Sweep:
         # Where a lookup gives the key, a record may be known as the person's only once another source's file has come.
         looked_up = sorted(self._last.get(each.spec.source, 0) for rule in rules for each in rule.lookups)
         inputs = (self._services.fingerprint, sorted(self._deployed.paused), looked_up)
-        definition = sha256(repr(inputs).encode()).hexdigest()[:16]
+        definition = sha256(repr(inputs).encode()).hexdigest()[:16] + self._extent()
         return Swept(ref.kind, ref.name, len(self.erasures.all), definition, self._last.get(ref.name, 0))
 
-    def _sweep_tables(self, stamp: Swept, swept_before: int) -> list[Ref]:
-        """Sweep core, the ensemble and the marts in one commit. `swept_before` erasures were swept before."""
-        ledger, project, new = self._ledger, self._project, self.erasures.all[swept_before:]
+    def _extent(self) -> str:
+        """Return the end of a stamp, which counts the attributes that go for being sensitive."""
+        reach = self._searches.reach
+        return f" {sum(len(reach.cleared_by(holder)) for holder in reach.holders if holder.clears == 'sensitive')}"
+
+    def _sweep_tables(self, stamp: Swept, before: Swept | None) -> list[Ref]:
+        """Sweep core, the ensemble and the marts in one commit. `before` is the stamp of the last sweep."""
+        ledger, project, new = self._ledger, self._project, self.erasures.all[before.erasures if before else 0 :]
         claim = ledger.claim(PROJECT, self._services.fingerprint)
         holders = self._searches.reach.holders
         copies = SealedCopies(ledger, self._searches.reach, self._deployed)
@@ -128,7 +133,9 @@ class _Sweep:
         fresh = {(each.object_name, each.scope) for each in new}
         changes = [each for each in changes if each.found in found and (found[each.found] or each.holder.keys in fresh)]
         in_marts = MartErasure(ledger, self._searches, self._deployed, list(project.marts.values()))
-        of_marts, has_changed_marts = in_marts.by_key()
+        # A changed project may erase more of the earlier keys, as when a field has become sensitive.
+        owed = new if before and before.definition.endswith(self._extent()) else self.erasures.all
+        of_marts, has_changed_marts = in_marts.by_key([each.erasure_id for each in owed])
         values = self._values(changes)
         by_value, of_copies = list(in_marts.by_value(values)), list(copies.by_value(values))
         by_difference = list(in_marts.by_difference()) if any(found.values()) else []

@@ -27,6 +27,10 @@ class TableChange:
     satellite: Satellite | None = None
     row_key: Sequence[Column] = ()
     """The key of the satellite's own object."""
+    refilled: Sequence[Column] = ()
+    """The cleared columns that a refresh calculates again. A value there is erased only for the keys of `new`."""
+    new: Sequence[str] = ()
+    """The erasures that the table has yet to be swept for."""
 
     @property
     def tokens(self) -> list[Column]:

@@ -15,7 +15,7 @@ from dwa_core.warehouse.duckdb import DuckDBSession
 from tests import star
 from tests.console.client import Console
 from tests.erasing import erase, places_with, sensitive
-from tests.harness import group, model, source
+from tests.harness import followed, group, model, source
 from tests.runtime.crashing import Crash
 
 
@@ -189,3 +189,37 @@ def test_a_crash_after_any_statement_of_an_erasure_is_mended(site, engine, monke
     token = site.table("core.thing", "id")[1][0]
     assert (crashes >= 8, site.versions(token), site.versions("bob")) == (True, "NULL[1,-)", "a[1,2) b[2,-)")
     assert places_with(site, "Zygoma") == []
+
+
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
+def test_what_a_mart_calculates_for_an_erased_key_outlasts_later_changes_and_erasures(site):
+    sql, columns = "SELECT id, COALESCE(v, 'none') AS w FROM core.thing", [{"name": "w", "changeType": "type2"}]
+    site.write("marts/all.yaml", {"name": "Dim", "kind": "dimension", "sql": sql, "key": "id", "columns": columns})
+    site.simple().deliver(1, "1,Zygoma", "2,a").load().deliver(2, "2,Xyster").load().deliver(3, "2,b").load()
+    erase(site, "Thing", "1")
+    runs, versions = followed(site), site.table("mart.dim WHERE id = 1", "dim_key, w")
+    site.simple(model={"description": "Reworded."}).load()
+    assert followed(site) == runs
+    erase(site, "Thing", "2")
+    assert site.table("mart.dim WHERE id = 1", "dim_key, w") == versions
+    assert places_with(site, "Zygoma", "Xyster") == []
+
+
+def test_a_field_that_becomes_sensitive_in_a_rebuild_takes_along_what_a_mart_had_calculated_from_it(site):
+    def declare(note, priority):
+        site.declare(
+            source("t", "id:Integer", "owner", note),
+            [model("Person", "*Id"), model("Thing", "*Id:Integer", "V", relations=[{"to": "Person"}])],
+            group("t", "id>Thing.Id", "owner>Person.Id", "v>Thing.V", priority=priority),
+        )
+
+    sql = "SELECT id, person_id, UPPER(v) AS w FROM core.thing"
+    columns = [{"name": "person_id"}, {"name": "w", "changeType": "type2"}]
+    site.write("marts/all.yaml", {"name": "Dim", "kind": "dimension", "sql": sql, "key": "id", "columns": columns})
+    declare("v", 1)
+    site.deliver(1, "1,p,Zygoma", header="id,owner,v").load().deliver(2, "1,p,Xyster", header="id,owner,v").load()
+    erase(site, "Person", "p")
+    assert "mart.dim" in places_with(site, "Zygoma")
+    declare(sensitive("v"), 2)
+    assert places_with(site.load(rebuild=True), "Zygoma", "Xyster") == []

@@ -48,6 +48,7 @@ def thrifty():
         "dwa_core.warehouse.duckdb.purge_if_requested": databases.purge,
         "dwa_core.project.reading.read_project": read_once,
         "tests.harness.read_project": read_once,
+        "tests.harness.attach_to_read": lambda _: None,
     }
     with ExitStack() as stack:
         for name, replacement in replacements.items():
