@@ -1,5 +1,6 @@
 """Plays a random life on one warehouse, and compares it with a plain model and with a fresh build.
 
-A seed gives a list of `steps`. Each changes the `project` or its files (`contents`), or makes a decision. `play` runs
-them through the command line, and holds the `tables` against the `model`, the `promises` and a `fresh` build.
+`choosing` turns a seed into `steps`. Each changes the `project` or its files (`contents`, `visits`), makes a decision
+or erases a key. `play` runs them through the command line, and holds the `tables` against the `model` (with
+`forgetting`), the `promises` (with `erased`) and a `fresh` build.
 """

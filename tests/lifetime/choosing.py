@@ -11,14 +11,29 @@ from tests.lifetime.visits import random_visits
 
 LENGTH = 4
 """How many steps follow the first load."""
+# Once deliveries are sealed, these options have most to get wrong.
+_RESTATING = (
+    "Email",
+    "ranks",
+    "Customer pattern",
+    "Sale pattern",
+    "upper names",
+    "city filter",
+    "lookup",
+    "nullValues of orders",
+)
 
 
 def random_life(seed, length=LENGTH):
     """Choose a project, its first files, and `length` more steps."""
     chooser = _Chooser(random.Random(seed))
-    life = Life(project := chooser.project(), (chooser.first_step(project),))
+    life = Life(chooser.project(), ())
     while len(life.steps) <= length:
-        if (longer := life.then(chooser.step(life.model(), is_early=len(life.steps) == 1))).is_possible():
+        is_early = len(life.steps) == 1
+        step = chooser.step(life.model(), is_early=is_early) if life.steps else chooser.first_step(life.project)
+        longer = life.then(step)
+        # No step can follow one whose outcome the model does not know.
+        if longer.is_possible() and (len(longer.steps) > length or not longer.model().depends_on_kept_rows):
             life = longer
     return life
 
@@ -30,7 +45,7 @@ class _Chooser:
     def project(self):
         options = {}
         for option, (kind, values) in OPTIONS.items():
-            share = {Kind.PART: 0.55, Kind.SETTING: 0.45, Kind.WIDENING: 0.1, Kind.LABEL: 0.15, Kind.RETAIN: 0.25}.get(
+            share = {Kind.PART: 0.55, Kind.SETTING: 0.45, Kind.WIDENING: 0.1, Kind.LABEL: 0.15, Kind.RETAIN: 0.35}.get(
                 kind, 0.35
             )
             if self._chance.random() < (0.45 if option == "visits" else share):
@@ -135,6 +150,10 @@ class _Chooser:
     def _edit(self, model, kinds=frozenset(Kind) - {Kind.LABEL, Kind.RETAIN, Kind.FIXED}):
         options = [option for option, (kind, _) in OPTIONS.items() if kind in kinds]
         weights = [{Kind.LIMIT: 2, Kind.READING: 3, Kind.BASIS: 6}.get(OPTIONS[option][0], 1) for option in options]
+        if any(map(model.sealed, SOURCES)):
+            weights = [
+                weight * (6 if option in _RESTATING else 1) for option, weight in zip(options, weights, strict=True)
+            ]
         (option,) = self._chance.choices(options, weights)
         return Edit(
             option, self._chance.choice([value for value in OPTIONS[option][1] if value != model.project[option]])

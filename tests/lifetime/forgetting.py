@@ -17,6 +17,8 @@ class ForgettingModel(Model):
         self.late = {}  # By path, the content that is held because its day is sealed.
         self.visits = []  # The deliveries of that source that stand, as they came.
         self.visits_horizon, self.last_visits_day = DAYS.start, 0
+        self.depends_on_kept_rows = False
+        """Which sealed rows are kept is DWA's choice. Once a step makes that matter, only sealed history is known."""
         self._sealed_states = {}  # By group and day, the attributes of each key as they were sealed.
 
     # Erasure
@@ -91,6 +93,10 @@ class ForgettingModel(Model):
     def is_sealed(self, content):
         return content.day < self.horizons[content.source]
 
+    def sealed(self, source):
+        """List the accepted contents of a source's sealed deliveries."""
+        return [seen for seen in map(self.accepted, self.paths(source)) if seen and self.is_sealed(seen.content)]
+
     def held_late(self):
         return [content for late in self.late.values() for content, status in late.items() if status == "held"]
 
@@ -138,11 +144,16 @@ class ForgettingModel(Model):
         """Say by group what becomes of each sealed row, which decides the rows that DWA keeps."""
         outcomes = {}
         for group in self.groups():
-            sealed = [self.accepted(path) for path in self.paths(GROUPS[group])]
-            sealed = [seen for seen in sealed if seen and self.is_sealed(seen.content)]
-            rows = [self._outcomes(group, seen) for seen in sealed]
+            rows = [self._outcomes(group, seen) for seen in self.sealed(GROUPS[group])]
             outcomes[group] = (self._pattern(group), rows) if rows else None
         return outcomes
+
+    def has_other_outcomes(self, before):
+        """Tell whether a group now makes something of the sealed rows that no group of its source did before."""
+        return any(
+            now and now not in [before[own] for own in before if GROUPS[own] == GROUPS[group]]
+            for group, now in self.sealed_outcomes().items()
+        )
 
     def _outcomes(self, group, seen):
         if not self.can_load(group, seen):

@@ -51,6 +51,11 @@ def check_histories(model, tables):
         is_exact = thing != "Customer" or not project["ranks"]
         found = [row for row in found if row[0] >= horizon or is_exact]
         expected = [row for row in expected if row[0] >= horizon or row in found]
+        if model.depends_on_kept_rows:
+            source = {"Customer": "crm", "Sale": "orders", "Currency": "rates"}[thing]
+            is_restated = thing == "Sale" and project["Sale pattern"] == "transaction"
+            end = DAYS.start if is_restated else model.horizons[source]
+            found, expected = ([row for row in rows if row[0] < end] for rows in (found, expected))
         assert_same(f"{table} differs from the model, as (day, {key}, {', '.join(attributes)})", found, expected)
 
 
@@ -69,6 +74,8 @@ def check_problems(model, problems):
     doomed = ("failed", project.name("Doomed"))
     if project["Doomed"] and (doomed in found or any(model.loaded("sales", path) for path in model.paths("orders"))):
         expected.add(doomed)
+    if model.depends_on_kept_rows:
+        found, expected = ({problem for problem in own if problem[0] != "held"} - {doomed} for own in (found, expected))
     reasons = "".join(f"\n  {problem['subject']}: {problem['reason']}" for problem in problems)
     assert_same(f"The problems differ from the model{reasons}\n", found, expected)
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from tests.lifetime.contents import Content
 from tests.lifetime.forgetting import ForgettingModel
-from tests.lifetime.model import DAYS
 from tests.lifetime.project import OPTIONS, OTHER_NAMES, Kind, Project
 from tests.lifetime.visits import Visits
 
@@ -210,6 +209,7 @@ class Step:
 
     def apply(self, model):
         """Take the model through this step, and name the sources and objects whose only copy of something it loses."""
+        require(not model.depends_on_kept_rows)
         require(not any(Edit(rename.thing, False) in self.changes for rename in self.of(Rename)))
         # Whether a rebuild counts a file as gone before a run has looked at storage is left open.
         require(not (self.reread_sources and self.of(Land, LandVisits, Delete)))
@@ -220,8 +220,6 @@ class Step:
         # A row that was rejected stays so if its file is gone, which no fresh build under `onInvalid` can show.
         require(not any(Edit(f"lenient {seen.content.source}", True) in self.changes for seen in gone))
         lost = [seen for seen in gone if seen in model.in_use(seen.content.path)]
-        # What a group makes of sealed deliveries once their rows are discarded is left open.
-        require(not any(model.is_sealed(seen.content) for seen in gone))
         outcomes, was_looked_up = model.sealed_outcomes(), model.project["lookup"]
         for change in self.changes:
             change.apply(model)
@@ -229,16 +227,16 @@ class Step:
         model.read_storage()
         # DWA need not read a file again that it has, so an erased field may or may not come back.
         require(not (model.lacks_needed_fields() and self._may_reread))
-        # Which sealed rows are kept is DWA's choice. So a step may change their values, but not what becomes of them.
-        for group, now in model.sealed_outcomes().items():
-            require(
-                now in [outcomes[own] for own in outcomes if own == group or (group == "ranks" and own == "customers")]
-                or not now
-            )
-        require(was_looked_up or not model.project["lookup"] or model.horizons["rates"] == DAYS.start)
+        require(not any(map(model.is_beyond_approval, model.sealed("crm"))))
+        model.depends_on_kept_rows = (
+            any(model.is_sealed(seen.content) for seen in gone)
+            or model.has_other_outcomes(outcomes)
+            or bool(model.project["lookup"] and not was_looked_up and model.sealed("rates"))
+        )
         losing = model.drop_removed_history() | {seen.content.source for seen in lost if seen.rows}
         # Whether a horizon moves before a rebuild or after it is left open.
-        require(not (model.age() and any(edit.kind not in (Kind.LABEL, Kind.RETAIN) for edit in self.of(Edit))))
+        may_rebuild = any(edit.kind not in (Kind.LABEL, Kind.RETAIN) for edit in self.of(Edit))
+        require(not (model.age() and (may_rebuild or model.depends_on_kept_rows)))
         # Which of several files is held, if together they are a complete delivery with no rows, is left open too.
         require(not model.has_several_empty_files())
         return losing
