@@ -34,7 +34,12 @@ class Base(NamedTuple):
     time: datetime
     is_last: bool
     """The group has loaded nothing since."""
+    new_rows: Contents
+    """The rows of the batch that the base lacks."""
     left_out: Contents
+    """The rows that the base, or a snapshot since, had and the next one did not."""
+    stages_shared_rows: bool = False
+    """All rows of the keys that can differ are staged. A single snapshot that follows its base needs only new ones."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,7 @@ class Batch:
     is_narrow: bool = False
     """Only the keys in the owed deliveries can change."""
     base: Base | None = None
-    """Its one delivery is staged without the rows that it shares with this. It is then narrow too."""
+    """Its snapshots are staged without the rows that all of them share with this. It is then narrow too."""
     streams_rows: bool = False
     """The rows are too many to copy: they are read from Published each time that they are needed."""
     is_single: bool = False

@@ -5,13 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from dwa_core.generate.batch import Base, Batch, Contents, Replayed
+from dwa_core.generate.batch import Batch, Replayed
 from dwa_core.ledger.contents import JUDGED_AGAIN, Content, as_read, parts_in
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.owed import Owed, Sights
 from dwa_core.ledger.records import Applied, Delivery
 from dwa_core.load.choices import Choice
-from dwa_core.project.resolve.published import Provided
 from dwa_core.project.resolve.resolved import Group
 
 # Above this, reading Published several times costs less than making one copy.
@@ -117,37 +116,6 @@ class Replay:
             deliveries=deliveries,
             looked_up=self.sights.deliveries([delivery.time for delivery in deliveries]),
         )
-
-
-def beside_its_base(ledger: Ledger, group: Group, batch: Batch, selection: Selection, has_sealed: bool) -> Batch | None:
-    """Return the batch of only what a snapshot does not share with an earlier one, if that says all.
-
-    It does if each row of the earlier one spoke for a key, no other key was live then, and a row means the same
-    whenever it comes.
-    """
-    if batch.rewinds or batch.is_first or not batch.deliveries or not _has_plain_rows(group):
-        return None
-    delivery, content = batch.deliveries[0], next(iter(selection.values()))[0]
-    if sum(map(len, selection.values())) > 1 or not content.base_id or delivery.is_partial:
-        return None
-    if not all(target.is_complete(delivery.is_full) and not target.level for target in group.staged):
-        return None
-    for base in ledger.session.query(ledger.macros.clean_delivery(group, content.base_id)):
-        if base["delivery_time"] < (group.since or datetime.min):
-            return None
-        was_complete = all(target.is_complete(base["is_full"]) for target in group.targets)
-        is_alone = base["at_once"] == 1
-        if (was_complete and (base["is_full"] or is_alone)) or (is_alone and not base["earlier"] and not has_sealed):
-            own = Base(base["delivery_time"], not base["later"], delivery.contents._replace(are_left_out=True))
-            new_rows = replace(delivery, contents=Contents(delivery.contents.ids))
-            return replace(batch, deliveries=(new_rows,), base=own, is_narrow=True, streams_rows=False)
-    return None
-
-
-def _has_plain_rows(group: Group) -> bool:
-    """Return whether a row means the same whenever and wherever it comes, and is a version from then on."""
-    has_own_times = group.effective_from or group.needs_all_events or group.until
-    return not (has_own_times or group.lookups or any(isinstance(field, Provided) for field in group.fields))
 
 
 def _since_last_timeline(group: Group, in_order: list[Choice], first_owed: tuple[datetime, bool]) -> list[Choice]:

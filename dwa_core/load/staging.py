@@ -15,8 +15,9 @@ from dwa_core.ledger.contents import Content
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import File
 from dwa_core.ledger.services import Services
+from dwa_core.load.bases import beside_its_base
 from dwa_core.load.overwritten import hold_overwritten
-from dwa_core.load.replay import Replay, Selection, beside_its_base
+from dwa_core.load.replay import Replay, Selection
 from dwa_core.project.resolve.resolved import Group
 from dwa_core.project.spec.types import Kind
 from dwa_core.publish.deliveries import too_many_rejected
@@ -44,17 +45,15 @@ class Staged:
     outcomes: list[Row]
     changes: list[Row] = field(default_factory=list)
     shared: int = 0
-    """How many rows were not staged, as each says what it said in the base."""
+    """How many rows of each delivery were not staged, as each says what it said in the base."""
 
     def with_shared_rows(self) -> "Staged":
         """Return it with the rows counted that were not staged."""
-        ((seq, (content,)),) = self.selection.items()
-        outcomes = [row for row in self.outcomes if row["outcome"] != "doubt"]
-        shared = content.rows_read - sum(
-            row["row_count"] for row in outcomes if row["step"] == self.sql.steps[0].number
-        )
-        values = {"seq": seq, "outcome": "value", "row_count": shared, "first_at": None}
-        outcomes += [values | {"step": step.number} for step in self.sql.steps]
+        seq, (content,) = next(iter(self.selection.items()))
+        outcomes, first = [row for row in self.outcomes if row["outcome"] != "doubt"], (self.sql.steps[0].number, seq)
+        shared = content.rows_read - sum(row["row_count"] for row in outcomes if (row["step"], row["seq"]) == first)
+        values = {"outcome": "value", "row_count": shared, "first_at": None}
+        outcomes += [values | {"step": step.number, "seq": seq} for step in self.sql.steps for seq in self.selection]
         return replace(self, outcomes=outcomes, shared=shared)
 
     def clean_content(self, seq: int) -> int | None:

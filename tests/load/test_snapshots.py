@@ -78,6 +78,26 @@ def test_a_snapshot_stores_and_stages_only_what_has_changed(site, narrowed):
     assert (site.command("deploy", "--rebuild", "Thing").exit_code, site.snapshot()) == (0, before)
 
 
+@pytest.mark.engines(*ALL_ENGINES)
+@pytest.mark.slow_on("snowflake", "databricks")
+def test_late_retracted_and_several_snapshots_stage_only_the_keys_that_can_differ(site, narrowed):
+    second = changed(ROWS[:9] + ROWS[10:], k1="b")
+    third, fourth = changed(second, k2="c"), [*changed(second, k1="d", k2="c"), "500,new"]
+
+    def versions():
+        return [site.versions(key) for key in (1, 2, 9, 500)]
+
+    site.simple(model=FULL).deliver(1, *ROWS).load().deliver(2, *second).deliver(4, *fourth).load()
+    without_third = ["v1[1,2) b[2,4) d[4,-)", "v2[1,4) c[4,-)", "v9[1,2)", "new[4,-)"]
+    assert versions() == without_third
+    site.deliver(3, *third).load()
+    assert versions() == ["v1[1,2) b[2,4) d[4,-)", "v2[1,3) c[3,-)", "v9[1,2)", "new[4,-)"]
+    assert site.command("retract", "t_2026-01-02.csv").exit_code == 0
+    assert versions() == ["v1[1,3) b[3,4) d[4,-)", "v2[1,3) c[3,-)", "v9[1,3)", "new[4,-)"]
+    assert narrowed == [127, 127, 127]
+    assert site.table("dwa.runs", "rows_read, rows_loaded") == [(0, 0), (129, 129), (130, 130), (259, 259)]
+
+
 @pytest.mark.parametrize("damage", [shutil.rmtree, lambda folder: next(folder.rglob("*.parquet")).write_bytes(b"torn")])
 def test_without_its_hashes_a_snapshot_is_stored_whole(site, damage):
     site.simple(model=FULL).deliver(1, *ROWS).load()
@@ -132,7 +152,7 @@ def test_the_app_keeps_its_hashes_in_its_own_storage(cloud):
     assert (cloud.site.table("dwa.files", "base_id"), cloud.site.versions()) == ([(1,), (None,)], "v1[1,2) x[2,-)")
 
 
-def history_of(chance):
+def history_of(chance, share_of_snapshots):
     """Gives snapshots that change a little, with deltas between them that those may or may not have."""
     rows = [{"id": key, "a": "x"} for key in range(70)]
     for day in range(1, 10):
@@ -140,7 +160,7 @@ def history_of(chance):
         delta = [row | {"a": chance.choice("xyz")} for row in touched] + [{"id": 100 + day, "a": "y"}] * chance.randint(
             0, 1
         )
-        is_full = chance.random() < (0.7 if day > 1 else 0.5)
+        is_full = chance.random() < (share_of_snapshots if day > 1 else 0.5)
         if is_full or chance.random() < 0.8:
             new = {row["id"]: row for row in delta}
             rows = [new.pop(row["id"], row) for row in rows if not (is_full and chance.random() < 0.02)]
@@ -162,7 +182,7 @@ def test_snapshots_and_deltas_in_any_order_equal_a_plain_replay(site, seed):
     rules = Rules("t", ("id",), ("a",), own_filter=seed % 4 == 3, max_rejected=99)
     paths = {"path": "t_%Y-%m-%d.csv", "fullPath": "all_%Y-%m-%d.csv", "maxRejectedRows": 99, "maxDeletedShare": 1}
     site.simple(source=paths, value={"filter": "<> 'z'"} if rules.own_filter else {})
-    files, landed = list(history_of(chance)), {}
+    files, landed = list(history_of(chance, 1 if seed % 5 > 2 else 0.7)), {}
     for _ in range(seed % 3):
         files.insert(chance.randrange(len(files)), files.pop(chance.randrange(len(files))))
     with site.opened() as embedded, embedded.services.warehouse.session() as session:
