@@ -17,7 +17,7 @@ from dwa_core.generate.statements import as_statement
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.owed import Sights, Stamps, looked_up, owed_to
+from dwa_core.ledger.owed import LookupWindows, Stamps, looked_up, owed_to
 from dwa_core.ledger.places import place_of
 from dwa_core.ledger.records import Applied, Failure, Header, RejectedRow
 from dwa_core.ledger.services import Deployed, Event
@@ -117,9 +117,9 @@ class Deployment:
         for group in groups:
             expect_load(meter, ledger, group.name, owed[group.name])
         for number, group in enumerate(groups, 1):
-            definition, sights = self._definitions[group.ref].stamp, Sights(group, accepted)
+            definition, windows = self._definitions[group.ref].stamp, LookupWindows(group, accepted)
             stamps = Stamps(
-                definition, requests.get(group.name, 0), sights, self._claim.erasures, sealed.horizons(group)
+                definition, requests.get(group.name, 0), windows, self._claim.erasures, sealed.horizons(group)
             )
             self._passes.append(Pass(self._services, group, ledger, owed[group.name], stamps, rebuild=number))
 

@@ -10,7 +10,7 @@ from dwa_core.generate.batch import Batch, Contents, Replayed
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.searches import Searches
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.owed import Sights, looked_up
+from dwa_core.ledger.owed import LookupWindows, looked_up
 from dwa_core.ledger.records import File
 from dwa_core.project.resolve.erasing import Rule
 from dwa_core.project.resolve.published import Level, Provided
@@ -103,7 +103,7 @@ class _Finder:
             for file in [self._files.get(each)]
             for path in [file.path if file else ""]
         )
-        seen = Sights(group, looked_up(self._ledger, [group])).deliveries([each.time for each in deliveries])
+        seen = LookupWindows(group, looked_up(self._ledger, [group])).deliveries([each.time for each in deliveries])
         self._batch = batch = Batch(
             deliveries=deliveries, looked_up=seen, number=next(_NUMBERS), work_prefix=self._dialect.can.work_prefix
         )

@@ -133,9 +133,9 @@ class Batch:
     clean: frozenset[int] = frozenset()
     """The steps in which every row has turned out to speak for its key."""
     looked_up: Mapping[str, tuple[Replayed, ...]] = field(default_factory=dict)
-    """By each lookup's name: the other source's deliveries that count at these times."""
+    """The other source's deliveries that count at these times, by each lookup's name."""
     overlays: Mapping[str, Overlay] = field(default_factory=dict)
-    """By the label of each target that an erasure reaches."""
+    """What is erased, by the label of each target that an erasure reaches."""
 
     def overlay(self, label: str) -> Overlay:
         return self.overlays.get(label, Overlay())

@@ -21,7 +21,7 @@ class Feed:
     fields: dict[str, Profiled]
     """The tool's own fields, which say what happened, by their names in lower case."""
     order: list[Profiled] = field(default_factory=list)
-    """Those of them that put the events in order."""
+    """The fields among those that put the events in order."""
     envelope: Steps = ()
     """Where Debezium's event is in each record."""
 

@@ -81,7 +81,7 @@ class Records:
 
     relation: str
     cells: dict[str, Cell]
-    """By field key. A field that the file lacks is left out."""
+    """The cell of each field, by its key. A field that the file lacks is left out."""
     ignored: Sequence[str] = ()
     is_typed_parquet: bool = False
     """The file has the declared columns and no others, by their exact names."""

@@ -58,7 +58,7 @@ class Restamp(NamedTuple):
 
     refs: Collection[Ref] = ()
     logged: Collection[Ref] = ()
-    """Those whose changed keys are in their logs."""
+    """The objects and dimensions whose changed keys are in their logs."""
 
 
 @frozen

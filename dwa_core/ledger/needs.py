@@ -39,7 +39,7 @@ class Rule:
     changed: Need
     removed: Need
     files: Files | None = None
-    """For a key that decides how files are read."""
+    """The files that it concerns, if the key decides how files are read."""
     eased: Callable[[Atoms, Atoms], Need | None] = lambda old, new: None
     """Gives a lesser need for some old and new values. The new one is empty if the key is taken out."""
     when_added: Files | None = None
@@ -81,9 +81,9 @@ _COLUMN = Rule(Need.REFILL, Need.REBUILD, Need.REBUILD, eased=_widening)
 _KEY = Rule(Need.REBUILD, Need.REBUILD, Need.REBUILD, concerns_related=True)
 _RELATION = Rule(Need.REFILL, Need.REBUILD, Need.REBUILD, concerns_related=True)
 _LENIENCE = Rule(Need.REFILL, Need.REREAD, Need.REREAD, "faulty")
-"""For a key that lets values load which were rejected without it."""
+"""The rule for a key that lets values load which were rejected without it."""
 _SIDE_EFFECT = Rule(Need.METADATA, Need.REFILL, Need.METADATA)
-"""For what another change does to a group's rows, which are then worked out again."""
+"""The rule for what another change does to a group's rows, which are then worked out again."""
 
 
 def _keys(prefix: str, names: str, rule: Rule) -> dict[str, Rule]:

@@ -49,7 +49,7 @@ class Owed(Dated):
         ]
 
 
-class Sight:
+class LookupWindow:
     """This tells which of another source's deliveries a lookup sees from each time."""
 
     def __init__(
@@ -95,12 +95,12 @@ class Sight:
         return range(start, end)
 
 
-class Sights:
+class LookupWindows:
     """This tells which deliveries each of a group's lookups sees."""
 
     def __init__(self, group: Group, accepted: Accepted) -> None:
         self._by_name = {
-            lookup.name: Sight(
+            lookup.name: LookupWindow(
                 accepted.get(lookup.spec.source, ()),
                 lookup.is_full,
                 lookup.published.source.undated,
@@ -111,11 +111,11 @@ class Sights:
 
     def stamp(self, moment: datetime) -> str | None:
         """Return the stamp of the deliveries that the lookups see from a time, or None if they see none."""
-        total = sum(sight.stamp(moment) for sight in self._by_name.values())
+        total = sum(window.stamp(moment) for window in self._by_name.values())
         return f"{total:x}" if total else None
 
     def deliveries(self, moments: Sequence[datetime]) -> dict[str, tuple[Replayed, ...]]:
-        return {name: sight.deliveries(moments) for name, sight in self._by_name.items()}
+        return {name: window.deliveries(moments) for name, window in self._by_name.items()}
 
 
 class Stamps(NamedTuple):
@@ -123,7 +123,7 @@ class Stamps(NamedTuple):
 
     definition: int | None
     requests: int
-    sights: Sights
+    windows: LookupWindows
     erasures: int = 0
     horizons: Horizons = Horizons()
 
@@ -140,14 +140,14 @@ def owed_to(
     ledger: Ledger, groups: Sequence[Group], accepted: Accepted, *, from_nothing: bool = False
 ) -> dict[str, list[Owed]]:
     """Return what each group is owed. The warehouse compares all but the lookups' stamps, which are worked out here."""
-    sights, found = (
-        {group.name: Sights(group, accepted) for group in groups},
+    windows, found = (
+        {group.name: LookupWindows(group, accepted) for group in groups},
         {group.name: list[Owed]() for group in groups},
     )
     columns = {prefix: [column.name for column in fields(kind)] for prefix, kind in (("d", Delivery), ("a", Applied))}
     for row in ledger.session.query(ledger.macros.owed(groups, columns, from_nothing)) if groups else ():
         name, moment = row["mapping_group"], row["delivery_time"]
-        if row["differs"] or row["a_lookups"] != sights[name].stamp(moment):
+        if row["differs"] or row["a_lookups"] != windows[name].stamp(moment):
             found[name].append(Owed(moment, row["is_full"], _within(row, "d_", Delivery), _within(row, "a_", Applied)))
     return found
 

@@ -1,7 +1,4 @@
-"""Defines the ledger's tables, so a change here is a change of format.
-
-Each record's docstring is also its table's comment in the warehouse.
-"""
+"""Defines the ledger's tables, each with its docstring as its comment. A change here is a change of format."""
 
 import json
 from datetime import datetime
@@ -81,7 +78,7 @@ class Epoch(Record, Named):
     """Where a change starts that is not known to have ended well: a source's file, or a group's instant."""
     writer: str | None = None
     horizon: datetime | None = None
-    """Of a source, a group or an object: how far `retain` has reached. `Horizons` says what each means."""
+    """How far `retain` has reached in a source, a group or an object. `Horizons` says what each means."""
 
 
 @frozen

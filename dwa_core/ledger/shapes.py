@@ -27,11 +27,11 @@ class Shape(BaseModel):
     needs: list[Ref] = []
     """The definitions that this one reads or writes. A group's source comes first."""
     reading: str | None = None
-    """Of a source: the stamp that a file has once it is read."""
+    """The stamp that a source's file has once it is read."""
     aside: list[str] = []
     """The tables whose rows wait in stand-ins, while they are made again with wider columns."""
     renamed_from: str | None = None
-    """Of a source or a mart: the earlier name that it was last deployed with."""
+    """The earlier name that a source or a mart was last deployed with."""
     is_migrated: bool = False
     """An earlier format recorded it, with fewer facts. So one that it lacks need not be new."""
 

@@ -12,7 +12,7 @@ from dwa_core.project.spec.source import LIST, Source, SourceField
 
 _OF_ITS_OWN = ("fields", "levels", "table", "schedule", "time_zone", "max_rejected_rows", "max_deleted_share")
 _stamps: dict[int, str] = {}
-"""By the identity of each source that is in use, as every status asks for all of them."""
+"""The stamps by the identity of each source that is in use, as every status asks for all of them."""
 
 
 def reading_stamp(source: Source) -> str:

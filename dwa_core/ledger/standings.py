@@ -34,7 +34,7 @@ class Stamps(NamedTuple):
     due_at: datetime | None = None
     logged_since: int = 0
     types: str | None = None
-    """Of a mart, as its definition has them."""
+    """A mart's column types, as its definition has them."""
 
     @property
     def is_stopped(self) -> bool:
@@ -80,7 +80,7 @@ class Standing:
     state: Literal["current", "ready", "running", "waiting", "blocked", "paused", "failed"]
     """`waiting` is for work that is under way, and `blocked` for work that has failed or is paused."""
     waits_for: tuple[str, ...] = ()
-    """Of one that is current: the dependencies that its next round still lacks, once that has begun."""
+    """The dependencies that a current one's next round still lacks, once that has begun."""
 
 
 class Standings:

@@ -41,7 +41,7 @@ class _Views:
     def __init__(self, shapes: Mapping[Ref, Shape], dialect: Dialect) -> None:
         self._shapes, self._dialect, self._sql = shapes, dialect, dialect.macros("views")
         self._satellites: dict[Ref, dict[str, Satellite]] = {}
-        """By object and name, the strongest first."""
+        """The satellites by object and name, the strongest first."""
         found = [entry for ref in shapes if ref.kind == "group" for entry in self._satellites_of(ref)]
         for *_, entity, satellite in sorted(found, key=lambda entry: (-entry[3].priority, *entry[:2])):
             self._satellites.setdefault(entity, {})[satellite.name] = satellite

@@ -6,7 +6,7 @@ from dwa_core.frozen import frozen
 from dwa_core.generate.differences import DifferenceSql
 from dwa_core.ledger.horizons import Horizons
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.owed import Owed, Sights, Stamps, looked_up, owed_to
+from dwa_core.ledger.owed import LookupWindows, Owed, Stamps, looked_up, owed_to
 from dwa_core.ledger.records import Applied, Delivery, Slot
 from dwa_core.ledger.services import Services
 from dwa_core.load.passes import Pass
@@ -53,7 +53,11 @@ def differences(
             owed = [*(pending for pending in owed if pending.slot not in slots), *_owed_in(ledger, group, slots, new)]
         if owed:
             stamps = Stamps(
-                claim.definition, claim.own.requests, Sights(group, accepted), claim.erasures, Horizons.of(claim, group)
+                claim.definition,
+                claim.own.requests,
+                LookupWindows(group, accepted),
+                claim.erasures,
+                Horizons.of(claim, group),
             )
             for step in Pass(services, group, ledger, owed, stamps).staged.sql.steps:
                 entity = step.target.entity

@@ -11,7 +11,7 @@ from dwa_core.ledger.horizons import Horizons
 from dwa_core.ledger.ledger import Ledger, claim_in
 from dwa_core.ledger.masking import safe_error
 from dwa_core.ledger.messages import Load
-from dwa_core.ledger.owed import Owed, Sights, Stamps, looked_up, owed_to
+from dwa_core.ledger.owed import LookupWindows, Owed, Stamps, looked_up, owed_to
 from dwa_core.ledger.records import Failure, Progress
 from dwa_core.ledger.services import Loaded, Services
 from dwa_core.ledger.standings import awaits_tasks
@@ -45,10 +45,14 @@ def load_group(services: Services, group: Group) -> None:
             services.send(Load(group=group.name))
             return
         stamps = Stamps(
-            claim.definition, claim.own.requests, Sights(group, accepted), claim.erasures, Horizons.of(claim, group)
+            claim.definition,
+            claim.own.requests,
+            LookupWindows(group, accepted),
+            claim.erasures,
+            Horizons.of(claim, group),
         )
         inputs = sorted(
-            repr((pending.slot, pending.accepted, stamps.sights.stamp(pending.delivery_time))) for pending in owed
+            repr((pending.slot, pending.accepted, stamps.windows.stamp(pending.delivery_time))) for pending in owed
         )
         attempted = sha256(repr((inputs, stamps[:2])).encode()).hexdigest()[:16]
         if claim.attempted == attempted or awaits_tasks(ledger, services.project, group.source.name):
@@ -121,7 +125,7 @@ class _Load:
         same = (
             pending
             for pending in owed
-            if pending.applied and pending.applied.lookups == stamps.sights.stamp(pending.delivery_time)
+            if pending.applied and pending.applied.lookups == stamps.windows.stamp(pending.delivery_time)
         )
         refills = {number for pending in same for number in pending.refilled(self._claim.definition)}
         for held in holds:

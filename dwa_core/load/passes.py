@@ -86,7 +86,7 @@ class Pass:
             from dwa_core.ledger.erasures import overlays_of
 
             start = replace(start, overlays=overlays_of(ledger, services.project, group))
-        self.replay = Replay(group, owed, earlier, stamps.sights, start, sealed)
+        self.replay = Replay(group, owed, earlier, stamps.windows, start, sealed)
         self._require_rows()
         self.stager = Stager(services, group, self.replay, ledger)
         self.staged = self.stager.stage()
@@ -233,7 +233,7 @@ class Pass:
             choice.revision,
             stamps.definition,
             stamps.requests,
-            stamps.sights.stamp(choice.delivery_time),
+            stamps.windows.stamp(choice.delivery_time),
             min(times),
             max(times),
             "loaded" if contents else "held",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dwa_core.generate.batch import Batch, Replayed
 from dwa_core.ledger.contents import JUDGED_AGAIN, Content, as_read, parts_in
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.owed import Owed, Sights
+from dwa_core.ledger.owed import LookupWindows, Owed
 from dwa_core.ledger.records import Applied, Delivery
 from dwa_core.load.choices import Choice
 from dwa_core.project.resolve.resolved import Group
@@ -52,7 +52,7 @@ class Replay:
         group: Group,
         owed: list[Owed],
         earlier: list[Earlier],
-        sights: Sights,
+        windows: LookupWindows,
         start: Batch,
         sealed: Sequence[Delivery] | None = None,
     ) -> None:
@@ -60,7 +60,7 @@ class Replay:
 
         `sealed` has the sealed deliveries to replay, if the source has any.
         """
-        slots, self.sights, self.has_sealed = {pending.slot for pending in owed}, sights, sealed is not None
+        slots, self.windows, self.has_sealed = {pending.slot for pending in owed}, windows, sealed is not None
         later = [before for before in earlier if before.applied.last_at >= start.since]
         choices = [Choice.of(pending.accepted) for pending in owed if pending.accepted]
         choices += filter(None, (_again(before) for before in later if before.applied.slot not in slots))
@@ -114,7 +114,7 @@ class Replay:
         return replace(
             self._batch,
             deliveries=deliveries,
-            looked_up=self.sights.deliveries([delivery.time for delivery in deliveries]),
+            looked_up=self.windows.deliveries([delivery.time for delivery in deliveries]),
         )
 
 

@@ -30,7 +30,7 @@ class ListedFile(NamedTuple):
     waiting: tuple[str, ...] = ()
     """The other files of its delivery that wait for a marker."""
     not_before: datetime = datetime.min
-    """For a commit of a Delta table: just after the one before it."""
+    """The earliest time of a Delta table's commit, which is just after the one before it."""
 
     @property
     def path(self) -> str:

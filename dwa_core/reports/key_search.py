@@ -12,7 +12,7 @@ from dwa_core.generate.load import LoadSql
 from dwa_core.ledger.contents import Content, as_read
 from dwa_core.ledger.erasures import overlays_of
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.owed import Sights, looked_up
+from dwa_core.ledger.owed import LookupWindows, looked_up
 from dwa_core.ledger.records import Applied, File, RejectedRow
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.resolved import Target
@@ -49,7 +49,7 @@ class KeyRow:
     place: Place
     at: datetime | None
     outcome: str
-    """As `rows.sql.j2` names it."""
+    """The row's outcome, as `rows.sql.j2` names it."""
     looked_up: dict[str, Place] = field(default_factory=dict)
     """The row that each lookup matched, by the lookup's name."""
     kept: frozenset[str] = frozenset()
@@ -65,7 +65,7 @@ class KeySearch:
     def __init__(self, project: Project, ledger: Ledger, target: Target, key: Sequence[str]) -> None:
         self._project, self._ledger, self._target, self._key = project, ledger, target, key
         self.group = project.groups[target.group.name]
-        self._sights = Sights(self.group, looked_up(ledger, [self.group]))
+        self._windows = LookupWindows(self.group, looked_up(ledger, [self.group]))
         self._overlays = overlays_of(ledger, project, self.group)
         files = ledger.read(File, source=self.group.source.name)
         self.deliveries = _deliveries(files, ledger.read(Applied, mapping_group=self.group.name))
@@ -112,7 +112,7 @@ class KeySearch:
             for seq, delivery in enumerate(deliveries, 1)
             if (paths := {content.id: content.path for content in delivery.contents})
         )
-        seen = self._sights.deliveries([delivery.time for delivery in deliveries])
+        seen = self._windows.deliveries([delivery.time for delivery in deliveries])
         batch = Batch(deliveries=replayed, looked_up=seen, overlays=self._overlays)
         steps = LoadSql(self._ledger.dialect, self._project, self.group, batch).steps
         step = next(step for step in steps if step.target.label == self._target.label)

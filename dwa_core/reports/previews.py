@@ -9,7 +9,7 @@ from dwa_core.generate.load import LoadSql
 from dwa_core.ledger.contents import as_read, first_choices
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.masking import safe_error
-from dwa_core.ledger.owed import Sights, looked_up
+from dwa_core.ledger.owed import LookupWindows, looked_up
 from dwa_core.ledger.records import Applied, Delivery
 from dwa_core.ledger.services import Services
 from dwa_core.project.resolve.catalog import Catalog
@@ -81,7 +81,7 @@ def _batch_of(delivery: Delivery, group: Group, ledger: Ledger) -> Batch:
     return Batch(
         deliveries=(Replayed(1, *delivery.slot, as_read(contents), True, paths=paths),),
         streams_rows=not group.expressions,
-        looked_up=Sights(group, looked_up(ledger, [group])).deliveries([delivery.delivery_time]),
+        looked_up=LookupWindows(group, looked_up(ledger, [group])).deliveries([delivery.delivery_time]),
     )
 
 

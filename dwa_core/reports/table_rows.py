@@ -42,7 +42,7 @@ class TableRows:
     columns: list[str]
     masked: list[str]
     rows: list[list[str | None]]
-    """As text, since a browser would round large numbers."""
+    """The values are text, since a browser would round large numbers."""
 
 
 @frozen

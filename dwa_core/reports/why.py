@@ -59,7 +59,7 @@ class Origin:
     reason: str | None
     """Why it won against the first of those."""
     confirmed_by: list[Offer]
-    """Those that won later on, with the same value."""
+    """The offers that won later on, with the same value."""
 
 
 @frozen

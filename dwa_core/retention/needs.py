@@ -8,7 +8,7 @@ from dwa_core.generate.batch import Batch
 from dwa_core.generate.load import LoadSql
 from dwa_core.generate.steps import Step
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.owed import Sights, looked_up
+from dwa_core.ledger.owed import LookupWindows, looked_up
 from dwa_core.ledger.records import Delivery, Slot
 from dwa_core.ledger.services import Services
 from dwa_core.load.replay import Replay
@@ -79,7 +79,7 @@ class NeededRowFinder:
             from dwa_core.ledger.erasures import overlays_of
 
             start = replace(start, overlays=overlays_of(ledger, project, group))
-        replay = Replay(group, [], [], Sights(group, looked_up(ledger, [group])), start, deliveries)
+        replay = Replay(group, [], [], LookupWindows(group, looked_up(ledger, [group])), start, deliveries)
         sql = LoadSql(ledger.dialect, project, group, replay.batch(replay.selection))
         ledger.session.query(sql.count_outcomes(), sql.stage_rows())
         slots = {seq: each.slot for seq, each in replay.deliveries.items()}

@@ -49,7 +49,7 @@ class Publication:
     content_id: int
     path: str
     rows: Mapping[Steps, Path]
-    """By level. Empty if the warehouse is to read the file from storage itself."""
+    """The file of each level. It is empty if the warehouse is to read the file from storage itself."""
     invalid_values: Path | None
     verify: Callable[[], None] = lambda: None
     """Raises if the file in storage is no longer the one that was meant."""
@@ -92,7 +92,7 @@ class ResultColumn(NamedTuple):
     type: str
     """The engine's name for it."""
     scale: int | None
-    """Of a decimal, where the engine knows it."""
+    """A decimal's scale, where the engine knows it."""
 
 
 class Session(Protocol):

@@ -14,7 +14,7 @@ from dwa_core.deploy.format_1.shapes import READING, OldDefinition, entity_shape
 from dwa_core.deploy.stamps import packed_shape
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.contents import Content, Hold, first_choices, packed
-from dwa_core.ledger.owed import Sight
+from dwa_core.ledger.owed import LookupWindow
 from dwa_core.ledger.records import Applied, Definition, Delivery, Epoch, File, PauseKind, Progress, Slot
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.shapes import Shape, wanted_shapes
@@ -154,7 +154,7 @@ class LedgerUpgrade:
         }
 
     def _applied(self) -> Iterator[Applied]:
-        sights = {ref.name: self._sights(old) for ref, old in self._old.items() if ref.kind == "group"}
+        windows = {ref.name: self._windows(old) for ref, old in self._old.items() if ref.kind == "group"}
         for row in (row for row in self._rows["applied"] if row["revision"] != "unfinished"):
             old, slot = self._old.get(Ref("group", row["mapping_group"])), (row["delivery_time"], row["is_full"])
             source = old.needs[0].name if old else ""
@@ -163,7 +163,7 @@ class LedgerUpgrade:
             is_current = is_loaded and row["revision"].removesuffix("!") == ",".join(
                 str(content.id) for content in accepted
             )
-            seen = sum(sight.stamp(slot[0]) for sight in sights.get(row["mapping_group"], ()))
+            seen = sum(window.stamp(slot[0]) for window in windows.get(row["mapping_group"], ()))
             yield Applied(
                 row["mapping_group"],
                 *slot,
@@ -188,9 +188,9 @@ class LedgerUpgrade:
         files = [(number, self._files.get(source, {}).get(number)) for number in map(int, re.findall(r"\d+", revision))]
         return [content_of(file, self._origins[source])._replace(id=number) for number, file in files if file]
 
-    def _sights(self, group: OldDefinition) -> list[Sight]:
+    def _windows(self, group: OldDefinition) -> list[LookupWindow]:
         return [
-            Sight(
+            LookupWindow(
                 self._deliveries.get(name, {}).values(),
                 is_full,
                 self._sources[name].undated if name in self._sources else [],
