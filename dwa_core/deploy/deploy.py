@@ -33,7 +33,7 @@ def deploy(services: Services, *, asks_again: bool = False) -> None:
 
 
 def rebuild(services: Services, consent: "Consent") -> None:
-    """Also apply what rewrites loaded values. Sources come first, as their files may have to be read again."""
+    """Deploy, and also rewrite loaded values. Sources come first, as their files may have to be read again."""
     require_objects(services.project, consent.objects)
     with services.ledger() as ledger:
         _deploy(services, ledger, ledger.header(), consent, is_for_sources=True)
@@ -77,7 +77,7 @@ def _deploy(
     is_for_sources: bool = False,
 ) -> None:
     from dwa_core.deploy.deployment import Deployment
-    from dwa_core.deploy.stages import finish_widening, rename
+    from dwa_core.deploy.stages import finish_widening, remake_lost_marts, rename
 
     require_environment(services.project, header)
     with services.locks.hold([str(PROJECT)]), services.observer.working("rebuilding" if consent else "deploying"):
@@ -91,6 +91,8 @@ def _deploy(
             migrate(services, ledger)
         if services.dialect.can.ddl_commits and header and not header.fingerprint:
             finish_widening(ledger)
+        if consent and consent.objects and is_for_sources:
+            remake_lost_marts(ledger, consent.chosen)
         claim, review = ledger.claim(PROJECT), _review(services, ledger, consent)
         if consent and is_for_sources:
             _require_discardable(review, consent)

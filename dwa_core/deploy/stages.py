@@ -1,10 +1,10 @@
-"""Runs the stages that come before the rest of a deploy: renames, and widenings that cannot be rolled back.
+"""Runs the stages that come before the rest of a deploy: lost marts, renames, and widenings with no rollback.
 
 Each is committed with what the ledger remembers of its tables. Until the deploy ends, no project counts as deployed,
 so no other work can write.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from dwa_core.deploy.comparison import Comparison
@@ -15,6 +15,7 @@ from dwa_core.deploy.stamps import packed_shape
 from dwa_core.deploy.widening import Widening, filling_stand_ins, stand_in, swapping_in
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.statements import Statement
+from dwa_core.ledger.followup_facts import QUERY
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import Definition, Epoch, Header, Progress
 from dwa_core.ledger.shapes import Shape
@@ -23,6 +24,25 @@ from dwa_core.project.spec.refs import PROJECT, Ref
 
 def _stopping(ledger: Ledger) -> list[str]:
     return [ledger.macros.stop_writers(), ledger.update(Header, {"fingerprint": ""})]
+
+
+def remake_lost_marts(ledger: Ledger, chosen: Collection[Ref]) -> None:
+    """Make an empty table for each chosen mart whose own was dropped from outside, for its rebuild to fill.
+
+    A dimension on a query is left as it is, as only a backup has its versions.
+    """
+    existing = ExistingTables(ledger.session, ledger.dialect)
+    for definition in ledger.read(Definition, kind="mart"):
+        if definition.ref not in chosen or not definition.shape:
+            continue
+        shape = Shape.model_validate_json(definition.shape)
+        if shape.table("members") and shape.value_of("marts.from") == QUERY:
+            continue
+        if lost := [table for table in shape.tables if table.role[0] in ("mart", "masked") and not existing.has(table)]:
+            # The stamp goes first, so that after a crash no refresh takes the empty table to be up to date.
+            unfinished = ledger.replace([replace(definition, stamp=None)])
+            ledger.commit([*_stopping(ledger), *unfinished], ledger.claim(PROJECT))
+            ledger.commit(Ddl(ledger.dialect).statements(lost), ledger.claim(PROJECT))
 
 
 def rename(ledger: Ledger, comparison: Comparison) -> list[Ref]:

@@ -186,3 +186,26 @@ def test_a_key_keeps_its_number_through_a_retraction_a_rebuild_and_a_rename(site
     assert numbers("store") == before
     trade(site, 2).load()
     assert len({row[1] for row in numbers("store")}) == 4
+
+
+@pytest.mark.engines("duckdb", "postgres")
+def test_a_mart_whose_table_was_dropped_by_hand_is_rebuilt_by_its_name(site):
+    columns = [{"name": "V", "changeType": "type2"}]
+    marts = [
+        {"name": "Dim", "kind": "dimension", "from": "Thing", "columns": columns},
+        {"name": "Days", "kind": "date", "start": "2026-01-01", "end": "2026-01-03"},
+        {"name": "Fact", "kind": "fact", "from": "Thing", "dimensions": [{"dimension": "Dim", "by": "Id"}]},
+    ]
+    site.simple(model={"loadingPattern": "full"}).write("marts/all.yaml", marts)
+    site.deliver(1, "1,a", "2,a", "3,a").deliver(2, "1,b", "2,a").load()
+    tables = {
+        "mart.dim": "dim_key, id, v, row_start_date, row_is_current, row_is_deleted",
+        "mart.days": "days_key",
+        "mart.fact": "id, v, dim_key",
+    }
+    before = [site.table(*table) for table in tables.items()]
+    with site.opened() as embedded, embedded.services.ledger() as ledger:
+        ledger.session.run([f"DROP TABLE {name}" for name in tables])
+    result = site.command("deploy", "--rebuild", "Dim", "Days", "Fact")
+    assert result.exit_code == 0, result.output
+    assert [site.table(*table) for table in tables.items()] == before
