@@ -138,3 +138,15 @@ def test_marts_and_checks_can_name_the_start_of_a_current_version(site):
     site.deliver(1, "1,").deliver(2, "2,b").load()
     assert site.table("mart.f", "id, since") == [(1, day(1)), (2, day(2))]
     assert followed(site)["c"] == 1
+
+
+def test_what_still_names_a_renamed_attribute_is_told_its_new_name(site):
+    site.simple().declare(models=model("Thing", "*Id:Integer", {"name": "Town", "renamedFrom": "V"}))
+    site.declare(mappings=group("t", "id>Thing.Id", "v>Thing.V"))
+    assert "It is renamed: write Thing.Town." in problems(site)[-1]
+    site.declare(mappings=group("t", "id>Thing.Id", "v>Thing.Town"))
+    dimension = {"name": "Dim", "kind": "dimension", "from": "Thing"}
+    site.write("marts/all.yaml", dimension | {"columns": [{"name": "V"}]})
+    assert "It is renamed to Town. A column keeps its name with `from: Town`." in problems(site)[0]
+    site.write("marts/all.yaml", dimension | {"columns": [{"name": "V", "from": "Town"}]})
+    assert site.command("validate").exit_code == 0

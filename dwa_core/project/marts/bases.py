@@ -120,10 +120,10 @@ class ObjectBasis(Basis):
                 for onward in self._paths(path)
                 if self._listed[onward[-1].parent].column(last)
             ]
-            raise ExpressionError(
-                f'{own.name} has no attribute "{last}"',
-                suggestion(above[0], above) if above else suggestion(last, own.columns),
-            )
+            fix = suggestion(above[0], above) if above else suggestion(last, own.columns)
+            if (model := self._project.objects.get(own.name)) and (renamed := model.new_name(last)):
+                fix = f"It is renamed to {renamed}. A column keeps its name with `from: {'.'.join([*steps, renamed])}`."
+            raise ExpressionError(f'{own.name} has no attribute "{last}"', fix)
         return self.term_at(path, column)
 
     def term_at(self, path: ParentPath, column: Column) -> Term:

@@ -127,11 +127,11 @@ class Binder:
             return None
         if attribute := model.attribute(attribute_name):
             return Instance(name, via), attribute
-        self._problems.add(
-            place.at("to"),
-            f'orphaned mapping: {name} has no attribute "{attribute_name}"',
-            f"{suggestion(attribute_name, [other.name for other in model.attributes])} Or remove the mapping.",
-        )
+        if renamed := model.new_name(attribute_name):
+            fix = f"It is renamed: write {name}.{renamed}."
+        else:
+            fix = f"{suggestion(attribute_name, [other.name for other in model.attributes])} Or remove the mapping."
+        self._problems.add(place.at("to"), f'orphaned mapping: {name} has no attribute "{attribute_name}"', fix)
         return None
 
     def _object(self, name: str, place: Place) -> ModelObject | None:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from dwa_core.project.spec.base import Duration, Spec, Text, TypeName
+from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.technical_columns import PATH, ROW
 from dwa_core.project.spec.types import INTEGER, VARCHAR
 
@@ -88,6 +89,10 @@ class ModelObject(Spec):
         if self.key or self.loading_pattern != "transaction":
             return self
         return self.model_copy(update={"attributes": (*self.attributes, *_PLACE_IN_FILE)})
+
+    def new_name(self, former: str) -> str | None:
+        """Return the name of the attribute that is `renamedFrom` this one, if there is one."""
+        return next((own.name for own in self.attributes if loose(own.renamed_from or "") == loose(former)), None)
 
     def attribute(self, name: str) -> Attribute | None:
         return next((attribute for attribute in self.attributes if attribute.name == name), None)
