@@ -11,7 +11,7 @@ from dwa_core import __version__
 WORKFLOW = Path(".github/workflows/dwa.yml")
 _TEMPLATE = Path(__file__).parent.parent / "examples/github/dwa.yml"
 _IGNORED = {
-    "Data, and DWA's own files": ("/published/", "/.dwa/", "*.duckdb", "*.duckdb.wal", "*.duckdb.files/"),
+    "Data, and DWA's own files": ("/published/", "/.dwa/", "*.duckdb", "*.duckdb.wal", "*.duckdb.files/", "*.dump"),
     "Secrets": (".env", "*.p8", "*.pem", "local.settings.json", "decisions.json"),
 }
 _DRIVERS = ("databricks", "delta", "postgres", "sqlserver")

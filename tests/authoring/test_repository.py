@@ -122,7 +122,7 @@ def test_no_data_or_key_is_committed_even_where_there_was_a_gitignore(tmp_path):
     git(tmp_path, "init", "--quiet")
     init(tmp_path)
     site = Site(tmp_path).simple().deliver(1, "1,a").load()
-    for name in ("a.log", ".env", "snowflake.p8"):
+    for name in ("a.log", ".env", "snowflake.p8", "backup.dump"):
         site.write(name, "x")
     commit(tmp_path)
     assert {each.partition("/")[0] for each in git(tmp_path, "ls-files").split()} == {
