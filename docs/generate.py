@@ -53,7 +53,7 @@ other. Only `advise` prompts.
 | exit status | meaning |
 |---|---|
 | 0 | done |
-| 1 | something is held, paused or failed; for `run` and `status`, from earlier too |
+| 1 | something is held, paused or failed, even from before a command that has done its own part |
 | 2 | the project or the call is invalid |
 """
 

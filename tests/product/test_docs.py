@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import get_args
 
 import pytest
 import yaml
@@ -9,6 +10,7 @@ from jsonschema import Draft202012Validator
 
 from docs.generate import generated
 from dwa_core.cli.starter import EXAMPLES
+from dwa_core.project.spec.formats import FileType
 from tests.harness import ROOT
 from tests.product.manual import play
 
@@ -56,6 +58,11 @@ def test_the_architecture_page_names_files_that_exist_and_its_test_passes(site):
     example = {"pytest": pytest}
     exec(re.search(r"(?s)```python\n(.*?)```", page)[1], example)
     example["test_a_late_file_takes_its_place"](site)
+
+
+def test_the_console_offers_every_file_format():
+    script = (ROOT / "dwa_core/console/static/js/sources/settings.js").read_text()
+    assert json.loads(re.search(r"const TYPES = (.*);", script)[1]) == list(get_args(FileType))
 
 
 def test_the_references_and_schemas_are_current():
