@@ -58,7 +58,7 @@ class Shape:
         return f"(SELECT i, ({changed})::INT * {day} AS change FROM range({count}) AS r (i) WHERE {listed})"
 
     def deliver(self, folder, count, day):
-        path = folder / f"published/t/changed_{datetime.date(2026, 1, 1) + datetime.timedelta(day)}.{self.extension}"
+        path = folder / f"published/t/changed_{datetime.date(2020, 1, 1) + datetime.timedelta(day)}.{self.extension}"
         path.parent.mkdir(parents=True, exist_ok=True)
         self.write(self.select(self.rows(count, day)), path)
 

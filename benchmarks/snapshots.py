@@ -92,7 +92,7 @@ def measures(folder, rows, new_settings):
     for name, sql in READS.items():
         yield name, elsewhere(_seconds_of, project, url, sql)
     yield "a snapshot that is three days late", _loaded(shape, project, rows, [17])
-    yield "retracting it", dwa(project, "retract", "t/changed_2026-01-18.parquet").seconds
+    yield "retracting it", dwa(project, "retract", "t/changed_2020-01-18.parquet").seconds
     yield "a rebuild", dwa(project, "deploy", "--rebuild", "t").seconds
 
     shape.declare(project := folder / "year", **new_settings())

@@ -251,7 +251,9 @@ class LoadSql:
         if target.type != "duckdb":
             return []
         fits = new_keys <= target.most_keys_to_index
-        if fits and not (new_keys > MANY_KEYS and step.satellite.is_core):
+        # Building it afterwards takes more than twice its size at once.
+        is_quicker_later = MANY_KEYS < new_keys <= target.most_keys_to_index // 4 and step.satellite.is_core
+        if fits and not is_quicker_later:
             return []
         tables = Tables(self._project, self._dialect).of_entity(step.target.entity)
         return [(table, fits) for table in tables if table.unique]
