@@ -107,9 +107,10 @@ def command(
 
 
 def _report_error(error: Exception, *, json: bool) -> None:
-    from dwa_core.cli.text import counted, plain
+    from dwa_core.cli.text import plain
     from dwa_core.ledger.json_text import as_json
     from dwa_core.project.spec.problems import ProjectError
+    from dwa_core.wording import counted
 
     problems = error.problems if isinstance(error, ProjectError) else []
     summary = f"The project has {counted(len(problems), 'problem')}." if problems else str(error)

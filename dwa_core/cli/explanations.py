@@ -7,7 +7,7 @@ import click
 
 from dwa_core.cli.progress import Progress, say
 from dwa_core.cli.reports import report_work
-from dwa_core.cli.text import cell, counted, plain, some, table
+from dwa_core.cli.text import cell, plain, some, table
 from dwa_core.ledger.json_text import as_json
 from dwa_core.project.resolve.project import Project
 from dwa_core.reports.configurations import effective_settings
@@ -16,6 +16,7 @@ from dwa_core.reports.lineage import Edge, End
 from dwa_core.reports.status import Status
 from dwa_core.reports.why import Offer, Origin, Timeline
 from dwa_core.runtime.decisions import Decided
+from dwa_core.wording import counted
 
 if TYPE_CHECKING:
     from dwa_core.runtime.erasing import Erased

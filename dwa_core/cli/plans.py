@@ -7,10 +7,11 @@ from textwrap import indent
 import click
 
 from dwa_core.cli.progress import say
-from dwa_core.cli.text import cell, counted, plain, some, table, visible
+from dwa_core.cli.text import cell, plain, some, table, visible
 from dwa_core.deploy.plan import Change
 from dwa_core.ledger.json_text import as_json
 from dwa_core.trials.table_changes import DataPlan, Sample, TableChange
+from dwa_core.wording import counted
 
 # GitHub takes 65,536 characters in a comment.
 _MOST_CHARACTERS = 60_000

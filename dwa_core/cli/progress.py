@@ -8,10 +8,11 @@ from contextlib import contextmanager, nullcontext
 import click
 
 from dwa_core.cli.terminal import LiveLines, is_terminal
-from dwa_core.cli.text import counted, plain, some
+from dwa_core.cli.text import plain, some
 from dwa_core.ledger.records import CheckResult, Run, TaskRun
 from dwa_core.ledger.services import Deployed, Dropped, Event, Loaded, Observer, TakenIn, Undelivered
 from dwa_core.warehouse.meters import Meter
+from dwa_core.wording import counted
 
 _COLOURS = {
     **dict.fromkeys(("held", "paused", "late", "warned", "finding", "rebuild", "removal"), "yellow"),

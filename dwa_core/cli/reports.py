@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dwa_core.cli.progress import Progress, say
-from dwa_core.cli.text import counted, some, table
+from dwa_core.cli.text import some, table
 from dwa_core.ledger.json_text import as_json, json_object
 from dwa_core.ledger.records import CheckResult, TaskRun
 from dwa_core.ledger.services import Deployed, Loaded, TakenIn
 from dwa_core.reports.status import FollowUpStatus, Status
+from dwa_core.wording import counted
 
 if TYPE_CHECKING:
     from dwa_core.authoring.draft_files import Inferred

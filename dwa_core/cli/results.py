@@ -9,10 +9,11 @@ import click
 
 from dwa_core.cli.calls import Call
 from dwa_core.cli.terminal import is_terminal
-from dwa_core.cli.text import counted, plain
+from dwa_core.cli.text import plain
 from dwa_core.exports.files import replacing
 from dwa_core.exports.results import FileFormat, format_of, require_no_warehouse, save_result
 from dwa_core.ledger.json_text import as_json
+from dwa_core.wording import counted
 
 
 def save_query(call: Call, sql: str, out: Path | None, form: FileFormat | None, *, is_verbatim: bool) -> None:

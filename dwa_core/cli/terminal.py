@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TextIO
 
-from dwa_core.cli.text import counted, plain
+from dwa_core.cli.text import plain
 from dwa_core.warehouse.meters import Meter
+from dwa_core.wording import counted
 
 _QUIET_SECONDS, _TICK_SECONDS = 1.0, 0.25
 _LEAST_SHARE = 0.02

@@ -14,12 +14,6 @@ def plain(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def counted(count: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 row" or "2,000 deliveries"."""
-    plural = f"{noun[:-1]}ies" if noun.endswith("y") and noun[-2] not in "aeou" else f"{noun}s"
-    return f"{count:,} {noun if count == 1 else plural}"
-
-
 def some(names: Sequence[str], most: int = 3) -> str:
     """Return the first few names, and how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -6,10 +6,11 @@ from textwrap import indent
 import click
 
 from dwa_core.cli.progress import say
-from dwa_core.cli.text import counted, plain, table, visible
+from dwa_core.cli.text import plain, table, visible
 from dwa_core.ledger.json_text import as_json
 from dwa_core.trials.expectations import RowDifference
 from dwa_core.trials.testing import TestResult
+from dwa_core.wording import counted
 
 _MOST_ROWS = 20
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from dwa_core.deploy.changes import Changes
-from dwa_core.deploy.only_copy import Loss, counted
+from dwa_core.deploy.only_copy import Loss
 from dwa_core.ledger.erasure_records import ErasedKey
 from dwa_core.ledger.load_facts import KEY_FACT
 from dwa_core.project.spec.refs import Ref
+from dwa_core.wording import counted
 
 
 def without_their_key(changes: Changes) -> list[Ref]:

@@ -13,6 +13,7 @@ from dwa_core.project.marts.technical import is_technical, technical_identity
 from dwa_core.project.spec.configurations import IS_DELETED
 from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.types import BOOLEAN
+from dwa_core.wording import counted
 
 
 @frozen
@@ -25,10 +26,6 @@ class Loss:
 
     def __str__(self) -> str:
         return f"{self.what}. {self.fix}, or give them up with `dwa deploy --rebuild --discard {self.subject.name}`."
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def lost_rows(changes: Changes, table_plan: TablePlan) -> Iterator[Loss]:

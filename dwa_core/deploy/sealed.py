@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 
 from dwa_core.deploy.changes import Changes
-from dwa_core.deploy.only_copy import Loss, counted
+from dwa_core.deploy.only_copy import Loss
 from dwa_core.generate.batch import Carried
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.horizons import Horizons, horizon_of
@@ -15,6 +15,7 @@ from dwa_core.ledger.views import current_table
 from dwa_core.project.resolve.resolved import Group, Satellite
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Ref
+from dwa_core.wording import counted
 
 
 class SealedHistory:

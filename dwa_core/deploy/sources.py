@@ -7,7 +7,7 @@ from functools import cached_property
 
 from dwa_core.deploy.changes import Changes, Consent
 from dwa_core.deploy.contents import SourceContents
-from dwa_core.deploy.only_copy import Loss, counted
+from dwa_core.deploy.only_copy import Loss
 from dwa_core.deploy.sealed import SealedHistory
 from dwa_core.errors import RefusedError
 from dwa_core.ledger.clock import now
@@ -19,6 +19,7 @@ from dwa_core.project.spec.refs import Ref
 from dwa_core.project.spec.source import Source
 from dwa_core.publish.settlement import Settlement
 from dwa_core.publish.stored_rows import forgetting
+from dwa_core.wording import counted
 
 _UNREAD = "it was read before the source changed, and has not been read since. Put it back in storage."
 

@@ -26,6 +26,7 @@ from dwa_core.project.spec.followup import Check, Subject
 from dwa_core.project.spec.source import MASK
 from dwa_core.project.spec.technical_columns import DELIVERY_TIME, PATH, ROW
 from dwa_core.warehouse.interfaces import Row, Session
+from dwa_core.wording import counted
 
 SAMPLE_ROWS = 5
 _SHOWN_CHARACTERS = 200
@@ -111,7 +112,7 @@ class _CheckQueries:
             total, count, names, rows = self._counted(query, among)
         found = self._masked(query, names, rows, listed) if rows else []
         sample = [{name: _shown(value) for name, value in row.items()} for row in found]
-        detail = f"{count:,} finding{'s' * (count != 1)}{'' if total is None else f' in {total:,} rows'}"
+        detail = counted(count, "finding") + ("" if total is None else f" in {counted(total, 'row')}")
         return _Measure(Decimal(count), detail, Decimal(total or 0), sample)
 
     def _counted(self, query: str, among: str | None) -> tuple[int | None, int, list[str], list[tuple[Any, ...]]]:
@@ -164,7 +165,7 @@ class _CheckQueries:
         nearest = max(count, int(check.min or 0))
         if check.max:
             nearest = min(nearest, int(check.max))
-        detail = f"{count:,} rows" + (f", where {nearest:,} is the limit" if nearest != count else "")
+        detail = counted(count, "row") + (f", where {nearest:,} is the limit" if nearest != count else "")
         return _Measure(Decimal(abs(count - nearest)), detail, Decimal(nearest), [{"rows": count}])
 
     def _volume(self, listed: CatalogTable) -> _Measure:
@@ -176,7 +177,7 @@ class _CheckQueries:
         if not (latest and earlier):
             return _Measure(Decimal(0), "there is no earlier delivery to compare with")
         usual = median(Decimal(delivery.rows_read) for delivery in earlier)
-        detail = f"{latest.path} has {latest.rows_read:,} rows, and the median before it is {usual:,}"
+        detail = f"{latest.path} has {counted(latest.rows_read, 'row')}, and the median before it is {usual:,}"
         return _Measure(abs(latest.rows_read - usual), detail, usual, [{"rows": latest.rows_read, "usual": usual}])
 
     def _reconciliation(self, _: CatalogTable) -> _Measure:

@@ -226,7 +226,7 @@ def test_checks_and_tasks_keep_the_names_that_are_typed_or_refuse_them(opened, s
     expect(page.get_by_role("alert")).to_contain_text('Did you mean "first"?')
     field(page, "Dependencies").fill("first")
     save(page, "check", "placed")
-    expect(page.get_by_role("heading", name="1 finding in 1 rows")).to_be_visible()
+    expect(page.get_by_role("heading", name="1 finding in 1 row")).to_be_visible()
 
     tab(page, "Definition")
     button(page, "Remove ShopId").click()

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 @command()
 def validate(call: Call) -> None:
     """Check the project, and report every problem with its file, line and fix."""
-    from dwa_core.cli.text import counted
     from dwa_core.ledger.clock import now
     from dwa_core.ledger.json_text import as_json
     from dwa_core.project.resolve.cautions import cautions
+    from dwa_core.wording import counted
 
     project = call.project(is_strict=True)
     notes = cautions(project, now())
@@ -65,8 +65,8 @@ def configurations(call: Call, mart: str | None) -> None:
 @click.option("--out", type=FOLDER, required=True, metavar="DIR", help="The folder to write to.")
 def sql(call: Call, dialect: str | None, out: Path) -> None:
     """Write all DDL and load SQL, with no connection."""
-    from dwa_core.cli.text import counted
     from dwa_core.reports.scripts import offline_dialect, scripts
+    from dwa_core.wording import counted
 
     project = call.project(expands=False)
     files = scripts(project, offline_dialect(project, dialect))

@@ -37,9 +37,9 @@ def decisions() -> None:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def export(call: Call, file: Path) -> None:
     """Write the retractions, approvals and erasures to FILE. With erasures in it, keep it secret."""
-    from dwa_core.cli.text import counted
     from dwa_core.ledger.json_text import as_json
     from dwa_core.runtime.shared_decisions import export_decisions
+    from dwa_core.wording import counted
 
     with call.opened(read_only=True) as (embedded, _):
         found = export_decisions(embedded.services)

@@ -27,8 +27,8 @@ def export() -> None:
 @_OUT
 def dbt(call: Call, out: Path) -> None:
     """Write a sources.yml for core, history and marts, with descriptions, keys and freshness."""
-    from dwa_core.cli.text import counted
     from dwa_core.exports.dbt import export_sources
+    from dwa_core.wording import counted
 
     project = call.project(expands=False)
     click.echo(f"Wrote {counted(export_sources(project, out), 'table')} to {out / 'sources.yml'}.")
