@@ -25,6 +25,7 @@ from dwa_core.runtime.probe_steps import on_probe_event, on_probe_message
 from dwa_core.runtime.retries import RetryPolicy, record_failure
 from dwa_core.runtime.summary import Summary
 from dwa_core.runtime.telemetry import Telemetry, traced
+from dwa_core.runtime.ticks import Tick
 
 RETRY_POLICY = RetryPolicy(when_busy=2, after_failures=(1, 5, 15, 60, 180, 600))
 # While files keep coming, each arrival waits this long for more. Idle workers would take them in a few at a time.
@@ -90,9 +91,10 @@ def _hint_arrival(services: Services, source: Source, inbox: Inbox) -> None:
 def on_timer(host: Host) -> None:
     """Reconcile storage with the ledger. With nothing owed, the warehouse is sent nothing."""
     with _logged(host, "timer") as cause, suppress(BusyError):
-        services, summary = host.services(cause), host.summary()
-        if not summary or not summary.is_idle(services, host.activity()) or host.outage():
+        services, summary, tick = host.services(cause), host.summary(), Tick.after_last(host.state)
+        if not summary or tick.follows_stop or not summary.is_idle(services, host.activity()) or host.outage():
             summary = _look_at_ledger(host, services)
+        tick.record(host.state)
         sources = [published.source for published in services.project.sources.values()]
         listing = Listing.under(services.files, sources)
         unsettled = {source.name: summary.unsettled(source, listing) for source in sources}

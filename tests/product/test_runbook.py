@@ -11,7 +11,7 @@ from dwa_core.ledger.records import CheckResult, Delivery, FileStatus, Run, Task
 from dwa_core.ledger.standings import Standing
 from dwa_core.project.spec.settings import AlertEvent
 from dwa_core.reports.status import State
-from tests.harness import ROOT
+from tests.harness import ROOT, later
 from tests.product.manual import run
 
 RUNBOOK = (ROOT / "docs/runbook.md").read_text()
@@ -97,14 +97,21 @@ def test_a_restored_backup_catches_up_with_files_decisions_and_erasures(site, en
         assert set(keys) <= set(site.table("mart.dim", "id, row_start_date, dim_key"))
 
 
-def test_after_a_restore_the_timer_loads_newer_files_once_its_summary_is_deleted(site, cloud):
+@pytest.mark.parametrize("news", ["the timer has missed a tick", "a file lands"])
+def test_the_app_notices_a_restore_and_loads_the_newer_files(site, cloud, statements, monkeypatch, news):
     site.simple()
     cloud.push().upload("t_2026-01-01.csv", "id,v\n1,a\n").drain()
     follow("Back up DuckDB")
     cloud.upload("t_2026-01-02.csv", "id,v\n1,b\n").drain().timer().drain()
     follow("Restore DuckDB")
-    summary = re.search(r"delete `(\S+)` from the container `(\S+)`", RUNBOOK)
-    cloud.blobs.get_container_client(summary[2].replace("<env>", "default")).delete_blob(summary[1])
     assert site.versions() == "a[1,-)"
+    if news == "a file lands":
+        # It takes the number that the lost file had.
+        cloud.restart().upload("t_2026-01-03.csv", "id,v\n1,b\n").drain()
+    else:
+        later(monkeypatch, minutes=10)
     cloud.restart().timer().drain()
     assert site.versions() == "a[1,2) b[2,-)"
+    statements.clear()
+    cloud.timer().drain()
+    assert statements == []
