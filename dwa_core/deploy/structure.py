@@ -12,7 +12,7 @@ from dwa_core.errors import DwaError
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.statements import Statement, Statements, as_statement, of_kind
-from dwa_core.generate.tables import Table
+from dwa_core.generate.tables import ForeignKey, Table, constraint_name
 from dwa_core.ledger.ledger import table_of
 from dwa_core.ledger.records import CheckResult
 from dwa_core.ledger.shapes import Shape
@@ -32,6 +32,12 @@ class SchemaChanges:
         deployed = self._comparison.deployed
         self._dialect = self._dialect_with({})
         self._ddl, self._macros, self._can = Ddl(self._dialect), self._dialect.macros("ddl"), self._dialect.can
+        self._deployed_keys = {
+            (table.schema, key.name): (table.name, key)
+            for shape in deployed.values()
+            for table in shape.tables
+            for key in table.foreign
+        }
         staying = {ref: shape for ref, shape in deployed.items() if ref not in changes.rebuilt}
         applied = {ref: self._continued_shape(ref, shape) for ref, shape in changes.applied.items()}
         self.shapes = with_views(staying | applied, self._dialect)
@@ -236,10 +242,24 @@ class SchemaChanges:
 
     def _continued_shape(self, ref: Ref, shape: Shape) -> Shape:
         """Return a wanted shape with its removed fields and lists, whose stored rows still need types and masks."""
-        tables, old = list(map(self._continued, shape.tables)), self._comparison.deployed.get(ref)
+        tables = [self._continued(self._with_free_key_names(table)) for table in shape.tables]
+        old = self._comparison.deployed.get(ref)
         roles = {table.role for table in tables}
         idle = [table for table in old.tables if table.role not in roles and table.role[0] == "stored"] if old else []
         return shape.with_tables(tables + idle)
+
+    def _with_free_key_names(self, table: Table) -> Table:
+        """Return a table whose foreign keys have names that no others in its schema have.
+
+        A key's name outlasts a rename, so a new table or column under the old name would give its own the same.
+        """
+
+        def named(key: ForeignKey) -> ForeignKey:
+            while self._deployed_keys.get((table.schema, key.name), (table.name, key)) != (table.name, key):
+                key = replace(key, name=constraint_name("fk", table.name, (key.name,)))
+            return key
+
+        return replace(table, foreign=tuple(map(named, table.foreign))) if table.foreign else table
 
     def _continued(self, table: Table) -> Table:
         """Return a wanted table with the columns that it has already first, and the names that its keys have."""

@@ -1,10 +1,13 @@
 """A name is not an identity: renames and changes of naming happen in place."""
 
+import re
+
 import pytest
 
 from tests import star
 from tests.deploy.changing import SCORE, on_a_query, planned, with_fields, without_files
 from tests.harness import ALL_ENGINES, fields, followed, group, later, model, ran, source, task
+from tests.load.sales import SALES
 from tests.star import DIMENSION, FACT, customers, execute, sales
 
 NAMINGS = [
@@ -214,3 +217,14 @@ def test_a_rejected_key_stays_unreadable_when_a_field_and_an_attribute_are_renam
     ).load()
     assert site.command("deploy", "--rebuild", "Thing").exit_code == 0
     assert site.table("core.thing_history") == before
+
+
+@pytest.mark.engines("databricks")
+def test_a_table_under_a_renamed_ones_old_name_has_a_foreign_key_of_another_name(site, engines):
+    site.declare(*SALES).load()
+    sale, customer = SALES[1]
+    groups = [group("sales", "id>Deal.Id", "amount>Deal.Amount", "customer>Customer.Id"), SALES[2][1]]
+    site.declare(models=[sale | {"name": "Deal", "renamedFrom": "Sale"}, customer], mappings=groups).load()
+    site.declare(models=[sale | {"name": "Deal"}, sale, customer]).load()
+    names = re.findall(r"core.`sale` ADD CONSTRAINT `(\w+)`", " ".join(engines["databricks"].statements))
+    assert names[-1] != names[-2]
