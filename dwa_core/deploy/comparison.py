@@ -1,5 +1,6 @@
 """Compares the project with what is deployed, before anything is decided."""
 
+import json
 from dataclasses import replace
 from functools import cached_property
 
@@ -44,7 +45,7 @@ class Comparison:
         self.services = replace(services, project=self.project)
         self.wanted |= mart_shapes(self.project, self.dialect)
         self.differences: dict[Ref, list[Difference]] = {
-            ref: differences(self.deployed[ref].facts, shape.facts)
+            ref: self._noting_unused(ref, differences(self.deployed[ref].facts, shape.facts))
             for ref, shape in self.wanted.items()
             if ref in self.deployed
         }
@@ -91,6 +92,23 @@ class Comparison:
         """Return the groups that have loaded something."""
         names = self.ledger.distinct(Applied, ["DISTINCT mapping_group"], status="loaded") if self.ledger else ()
         return {Ref("group", name).renamed(self.renames.names) for (name,) in names}
+
+    def _noting_unused(self, ref: Ref, found: list[Difference]) -> list[Difference]:
+        """Mark the removal of each field that no file was read with, such as a new one that paused its source."""
+        removed = {
+            difference: self.renames.former_key(column)
+            for difference in found
+            if ref.kind == "source" and difference.fact.is_type and not difference.new
+            if (column := difference.fact.column)
+        }
+        if not removed:
+            return found
+        lists = {file.fields_found for file in self.files_of([ref])[ref] if file.rows_read}
+        if None in lists:
+            return found
+        read = {key for keys in lists if keys for key in json.loads(keys)}
+        unused = {difference for difference, key in removed.items() if key not in read}
+        return [difference._replace(is_unused=difference in unused) for difference in found]
 
     def _probed(self, services: Services, stored: dict[Ref, Shape], session: Session) -> Probes:
         tables = [table for ref, shape in self.wanted.items() if ref.kind != "mart" for table in shape.tables]

@@ -49,6 +49,8 @@ class Difference(NamedTuple):
 
     old: Fact | None
     new: Fact | None
+    is_unused: bool = False
+    """It removes a field that no file was read with, so no row changes."""
 
     @property
     def fact(self) -> Fact:
@@ -61,6 +63,8 @@ class Difference(NamedTuple):
         rule = RULES[self.fact.key]
         if not self.old:
             return rule.added
+        if self.is_unused:
+            return Need.REFILL
         eased = rule.eased(self.old.value, self.new.value if self.new else ())
         need = (rule.changed if self.new else rule.removed) if eased is None else eased
         return Need.REBUILD if self.old.guards_only_copy and need is not Need.WIDEN else need
@@ -70,6 +74,8 @@ class Difference(NamedTuple):
         """Return which of a source's files could now be read differently."""
         if self.need is Need.METADATA:
             return None
+        if self.is_unused:
+            return "unreadable"
         if not self.old and (fewer := RULES[self.fact.key].when_added):
             return fewer
         # A value that is widened, or no longer read, stays as it was. Only one that was refused may now be taken.

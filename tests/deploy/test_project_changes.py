@@ -112,3 +112,14 @@ def test_a_change_at_the_end_of_time_leaves_one_current_version(site):
     marts(site, dimension("D", **{"from": "Thing"}, columns=[{"name": "V", "changeType": "type2"}]))
     site.deliver(1, "1,a,2020-01-01", "1,b,9999-12-31 23:59:59.999999", header="id,v,at").load()
     assert site.table("mart.d WHERE id = 1 AND row_is_current", "v") == [("b",)]
+
+
+@pytest.mark.engines("duckdb", "postgres")
+def test_taking_out_a_new_field_that_paused_its_source_ends_the_pause(site):
+    site.simple().deliver(1, "1,a,text", header="id,v,w").load()
+    site.simple(source={"fields": fields("id:Integer", "v", "w:Date")}).deliver(2, "1,b,more", header="id,v,w")
+    assert "does not suit" in site.command("run").output
+    assert site.simple().load().versions() == "a[1,2) b[2,-)"
+    site.simple(source={"fields": fields("id:Integer", "v", "w")}).load()
+    assert site.table("published.t", "w") == [("more",), ("text",)]
+    assert "the field w was removed" in site.simple().command("run").output
