@@ -227,6 +227,24 @@ class SqlServer(Database):
     def literal(self, text: str) -> str:
         return f"N{super().literal(text)}"
 
+    def columns(self, extract: Extract) -> list[Column]:
+        """List the columns, and have the server name the type of each that the driver reports as a float.
+
+        The driver makes one of `money` and `real` too, and no catalog has the types of a query.
+        """
+        columns = super().columns(extract)
+        if not (floats := [column.name for column in columns if column.kind == "float" and not column.type]):
+            return columns
+        # ISNULL gives its zero the type of the column, so no row is read.
+        zeros = (f"ISNULL(q.{self.quoted(name)}, 0)" for name in floats)
+        asked = (f"CAST(SQL_VARIANT_PROPERTY({zero}, 'BaseType') AS NVARCHAR(128))" for zero in zeros)
+        (types,) = self.connection.rows(
+            f"SELECT {', '.join(f'{each} AS c{number}' for number, each in enumerate(asked))} "
+            f"FROM (SELECT 1 AS one) one LEFT JOIN {self.relation(extract)} ON 1 = 0"
+        )
+        named = dict(zip(floats, map(self.column, floats, types), strict=True))
+        return [named.get(column.name, column) for column in columns]
+
     def columns_query(self, table: str) -> str:
         return f"""
             SELECT CAST(c.name AS NVARCHAR(128)), CAST(CONCAT(

@@ -4,8 +4,10 @@ import os
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from random import Random
+from types import SimpleNamespace
 
 import psycopg
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -194,6 +196,22 @@ def test_a_column_may_have_any_name(site, origin):
 def test_a_guid_from_sql_server_has_small_letters_as_from_anywhere():
     database = SqlServer(None)
     assert database.value(database.column("id", "uniqueidentifier(0,0)")) == "LOWER(CAST(q.[id] AS NVARCHAR(MAX)))"
+
+
+def test_money_and_real_in_a_query_on_sql_server_pass_through_no_double():
+    class Driver:
+        def stream(self, query):
+            yield pa.RecordBatch.from_pylist([], pa.schema([("id", pa.int64()), *((n, pa.float64()) for n in "mrf")]))
+
+        def rows(self, query):
+            return [("money", "real", "float")]
+
+    database = SqlServer(Driver())
+    _, money, real, double = database.columns(SimpleNamespace(table=None, query="SELECT * FROM t"))
+    assert database.value(money) == "CAST(CAST(q.[m] AS DECIMAL(19, 4)) AS VARCHAR(50))"
+    widened = pa.chunked_array([[0.10000000149011612]])
+    assert database.received(real, widened).cast(pa.string()).to_pylist() == ["0.1"]
+    assert database.received(double, widened) == widened
 
 
 WIDE = "12345678901234567890.123456789012345678"
