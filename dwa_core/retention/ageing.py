@@ -1,5 +1,6 @@
 """Applies `retain` wherever the project sets it: on sources, on objects, and for the logs."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -8,7 +9,8 @@ from dwa_core.ledger.horizons import horizon_of
 from dwa_core.ledger.ledger import Ledger, PausedError
 from dwa_core.ledger.records import CheckResult, Epoch, Run, TaskRun
 from dwa_core.ledger.services import Dropped, Services
-from dwa_core.project.resolve.resolved import Entity
+from dwa_core.project.resolve.resolved import Entity, Satellite
+from dwa_core.project.spec.technical_columns import VALIDITY
 from dwa_core.retention.sealing import seal
 
 
@@ -43,16 +45,36 @@ def _drop_versions(services: Services, entity: Entity, retain: timedelta) -> Non
         if not count and not (is_merged and horizon != claim.own.horizon):
             return
         logging = [] if is_merged else _log_for_marts(services, entity, ended, claim.own.stamp + 1)
+        starts = _stage_true_starts(ledger, entity, satellites, horizon) if is_merged else None
         statements = [
             *logging,
             ledger.update(Epoch, {"horizon": horizon}, kind="object", name=entity.name),
-            *(sql.delete_ended(each, horizon) for each in satellites),
+            *(sql.empty_bounding(entity.key, each, horizon, starts) for each in satellites if starts),
+            *(sql.delete_ended(entity.key, each, horizon, starts) for each in satellites),
             *ledger.restamp([entity.ref, *refs], [entity.ref] * bool(logging)),
         ]
         ledger.commit(statements, claim)
     if count:
         detail = f"{count:,} version{'s' * (count != 1)} that had ended by {horizon:%Y-%m-%d %H:%M} UTC"
         services.observer.report(Dropped(entity.name, detail))
+
+
+def _stage_true_starts(ledger: Ledger, entity: Entity, satellites: Sequence[Satellite], horizon: datetime) -> str:
+    """Fill a work table with the merged versions whose start only an ended version tells, and return its name.
+
+    Once a group has let go of a key, say, the other groups' versions alone would date that change too early.
+    """
+    sql, work_table = ledger.dialect.macros("retention"), ledger.dialect.d.work_table
+    columns = (*entity.key, *VALIDITY)
+    before, after, starts = (f"{ledger.dialect.can.work_prefix}dwa_starts_{number}" for number in range(3))
+    ledger.session.run(
+        [
+            work_table(before, sql.starts(entity, columns, satellites, horizon, is_dropped=False)),
+            work_table(after, sql.starts(entity, columns, satellites, horizon, is_dropped=True)),
+            work_table(starts, sql.true_starts(entity.key, before, after)),
+        ]
+    )
+    return starts
 
 
 def _log_for_marts(services: Services, entity: Entity, keys: str, stamp: int) -> list[str]:
