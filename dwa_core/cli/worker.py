@@ -10,7 +10,7 @@ from pathlib import Path
 from dwa_core.runtime.hosted import Host
 from dwa_core.runtime.telemetry import UNTRACED_LIBRARIES
 from dwa_core.runtime.triggers import on_message, on_timer
-from dwa_core.runtime.worker import Worker, logger
+from dwa_core.runtime.worker import SharedTimer, Worker, logger
 
 
 def run_worker(environment: str | None, home: Path, threads: int, every: float) -> None:
@@ -26,4 +26,4 @@ def run_worker(environment: str | None, home: Path, threads: int, every: float) 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: worker.stopping.set())
     logger.info("Working on the environment %s. Ctrl-C stops after the work in hand.", host.environment or "default")
-    worker.run(threads, partial(on_timer, host), every)
+    worker.run(threads, SharedTimer(host.state, partial(on_timer, host)), every)

@@ -142,7 +142,9 @@ def _arrive(host: Host, message: Arrival) -> None:
     published = services.project.sources.get(message.source)
     if published and inbox.notes()[1:]:
         window = max(STREAM_SECONDS, published.source.batch_window.total_seconds())
-        services.send(Arrival(source=message.source, scans=False), window)
+        # The flag is not a scan's own. A second waiting arrival would halve each batch for as long as files come.
+        if not message.scans or inbox.raise_flag():
+            services.send(Arrival(source=message.source, scans=False), window)
         return
     # In this order: a file that is noted after this look finds the flag down, and hints its own arrival.
     inbox.lower_flag()

@@ -9,12 +9,33 @@ from threading import Event, Thread
 from dwa_core.errors import DwaError
 from dwa_core.hosting.azure_names import POISON, QUEUES
 from dwa_core.hosting.azure_queues import StorageQueues
+from dwa_core.hosting.azure_state import Container
 
 MAX_DEQUEUE_COUNT = 5
 _ALL_QUEUES = [*QUEUES, *(name + POISON for name in QUEUES)]
+_TIMER = "timer"
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 
 logger = logging.getLogger("dwa")
+
+
+class SharedTimer:
+    """This lets one of several workers fire the timer, as the Functions host does. Each firing lists all files.
+
+    A worker skips its turn if another has fired since its last one, so their clocks need not agree.
+    """
+
+    def __init__(self, state: Container, on_timer: Callable[[], None]) -> None:
+        self._state, self._on_timer = state, on_timer
+        self._seen: str | None = None
+
+    def __call__(self) -> None:
+        version = self._state.version(_TIMER)
+        if self._seen and version and version != self._seen:
+            self._seen = version
+            return
+        self._seen = self._state.write(_TIMER, b"")
+        self._on_timer()
 
 
 class Worker:

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from urllib.parse import quote
 
 import boto3
@@ -16,9 +17,12 @@ from dwa_core.cli.starter import copy_new
 from dwa_core.errors import TransientError
 from dwa_core.hosting import azure_state, s3_files
 from dwa_core.hosting.interfaces import BusyError
+from dwa_core.ledger.messages import Arrival
 from dwa_core.runtime import handlers, triggers, worker
 from dwa_core.runtime.inbox import Inbox
 from dwa_core.runtime.retries import RetryPolicy
+from dwa_core.runtime.triggers import on_message
+from dwa_core.runtime.worker import SharedTimer
 from tests import servers
 from tests.cloud import blob_event
 from tests.harness import ROOT
@@ -153,6 +157,31 @@ def test_a_stream_of_files_gathers_while_one_arrival_waits(cloud, monkeypatch):
     land(4)
     assert cloud.host.queues.length("arrivals") == 1
     assert cloud.drain().site.versions() == "a[1,2) 2[2,3) 3[3,4) 4[4,-)"
+
+
+def test_a_scan_during_a_stream_adds_no_second_waiting_arrival(cloud, monkeypatch):
+    cloud.site.simple()
+    cloud.push().upload(DAY_1, "id,v\n1,a").worker.work_once("events")
+    clear = Inbox.clear
+
+    def clear_while_two_land(inbox, notes):
+        monkeypatch.setattr(Inbox, "clear", clear)
+        for day in (2, 3):
+            cloud.upload(f"t_2026-01-0{day}.csv", f"id,v\n1,{day}").worker.work_once("events")
+        clear(inbox, notes)
+
+    monkeypatch.setattr(Inbox, "clear", clear_while_two_land)
+    on_message(cloud.host, "arrivals", Arrival(source="t").model_dump_json())
+    assert cloud.host.queues.length("arrivals") == 1
+    assert cloud.drain().site.versions() == "a[1,2) 2[2,3) 3[3,-)"
+
+
+def test_one_worker_fires_the_timer_and_another_takes_over_when_it_stops(cloud):
+    fired = []
+    timers = {name: SharedTimer(cloud.host.state, partial(fired.append, name)) for name in "ab"}
+    for name in "ab" * 3 + "aaa":
+        timers[name]()
+    assert "".join(fired) == "abbbaa"
 
 
 def test_a_permanent_failure_is_recorded_once_and_a_pushed_fix_mends_it(cloud, statements):
