@@ -92,7 +92,7 @@ def reading(spec: SourceField, cell: Cell, source: Source, raw: str, shown: Coll
         read = _moment(value, raw, spec, cell, clock, shown)
     if not is_text and not source.extract:  # It has no format to set.
         usual = {spelled(raw, pattern): f"is not a valid {wanted}. {fix}" for pattern, fix in _USUAL_FAULTS.items()}
-        read = replace(read, causes=read.causes | usual)
+        read = replace(read, causes=usual | read.causes)
     return _without_errors(read, raw, cell.is_error) if cell.is_error else read
 
 
