@@ -28,12 +28,12 @@ def random_life(seed, length=LENGTH):
     """Choose a project, its first files, and `length` more steps."""
     chooser = _Chooser(random.Random(seed))
     life = Life(chooser.project(), ())
-    while len(life.steps) <= length:
+    # No step can follow one whose outcome the model does not know.
+    while len(life.steps) <= length and not (model := life.model()).depends_on_kept_rows:
         is_early = len(life.steps) == 1
-        step = chooser.step(life.model(), is_early=is_early) if life.steps else chooser.first_step(life.project)
+        step = chooser.step(model, is_early=is_early) if life.steps else chooser.first_step(life.project)
         longer = life.then(step)
-        # No step can follow one whose outcome the model does not know.
-        if longer.is_possible() and (len(longer.steps) > length or not longer.model().depends_on_kept_rows):
+        if longer.is_possible() and not (is_early and longer.model().depends_on_kept_rows):
             life = longer
     return life
 
