@@ -213,7 +213,9 @@ class _Losses:
             self._add("DimPlace", is_certain=(True,) in rows)
         for source in step.reread_sources:
             if any(map(model.may_read_otherwise, model.gone(source))):
-                self.possible.add(source)
+                kept = {path for (path,) in tables.pick(before.table("published", source), "dwa_path")}
+                sealed = filter(model.may_read_otherwise, model.sealed(source))
+                self._add(source, is_certain=any(seen.content.path in kept for seen in sealed))
 
     def _add(self, thing, *, is_certain):
         self.possible.add(thing)

@@ -219,7 +219,7 @@ class Step:
         gone = list(filter(model.may_read_otherwise, gone))
         # A row that was rejected stays so if its file is gone, which no fresh build under `onInvalid` can show.
         require(not any(Edit(f"lenient {seen.content.source}", True) in self.changes for seen in gone))
-        lost = [seen for seen in gone if seen in model.in_use(seen.content.path)]
+        lost = [seen for seen in gone if seen in model.in_use(seen.content.path) and not model.is_sealed(seen.content)]
         outcomes, was_looked_up = model.sealed_outcomes(), model.project["lookup"]
         for change in self.changes:
             change.apply(model)
