@@ -211,8 +211,15 @@ def _is_empty(comparison: Comparison, ref: Ref) -> bool:
             file.status == "accepted" for file in comparison.files.get(ref) or comparison.files_of([ref])[ref]
         )
     if ref.kind == "group":
-        return ref not in comparison.loaded_groups
+        return not _has_loaded(comparison, ref)
     return ref not in comparison.deployed or not comparison.deployed[ref].tables
+
+
+def _has_loaded(comparison: Comparison, ref: Ref) -> bool:
+    """Return whether this is a group that has loaded something. Sealed deliveries leave no record of that."""
+    sealed = {epoch.ref.renamed(comparison.renames.names) for epoch in comparison.epochs if epoch.horizon}
+    is_deployed_group = ref.kind == "group" and ref in comparison.deployed
+    return ref in comparison.loaded_groups or (is_deployed_group and comparison.deployed[ref].needs[0] in sealed)
 
 
 def _concerned(broken: set[Ref], comparison: Comparison) -> list[set[Ref]]:
@@ -265,7 +272,7 @@ def _reached(ref: Ref, links: dict[Ref, set[Ref]]) -> set[Ref]:
 def _has_rows(comparison: Comparison, refs: set[Ref]) -> bool:
     """Return whether anything is loaded into these. Hubs and inferred rows are worked out again from other objects."""
     deployed = refs & comparison.deployed.keys()
-    if any(ref.kind == "source" or ref in comparison.loaded_groups for ref in deployed):
+    if any(ref.kind == "source" or _has_loaded(comparison, ref) for ref in deployed):
         return True
     tables = (table for ref in deployed for table in comparison.as_stored(ref))
     return comparison.existing.has_rows(table for table in tables if table.role[0] in ("core", "satellite", "mart"))

@@ -19,7 +19,7 @@ from dwa_core.ledger.commit import Claim
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.owed import LookupWindows, Stamps, looked_up, owed_to
 from dwa_core.ledger.places import place_of
-from dwa_core.ledger.records import Applied, Failure, Header, RejectedRow
+from dwa_core.ledger.records import Applied, Epoch, Failure, Header, RejectedRow
 from dwa_core.ledger.services import Deployed, Event
 from dwa_core.load.pace import expect_load
 from dwa_core.load.passes import Pass
@@ -80,6 +80,7 @@ class Deployment:
             *structure.statements(fill, ledger.replace(unfinished)),
             *self._rows_that_follow(),
             *masking(ledger, comparison, hidden),
+            *self._redefined_groups(),
             *self._rebuilt_groups(),
             *tracking_statements(ledger, self._changes, self._definitions),
             *self._sources.statements(ledger, self._consent, hidden),
@@ -160,6 +161,16 @@ class Deployment:
             if has_new_basis and f"mart.{mart.table}" in self._structure.table_plan.kept:
                 yield dialect.macros("dimensions").forget_versions(mart)
                 yield dialect.macros("dimensions").keep_versions(mart)
+
+    def _redefined_groups(self) -> Iterator[str]:
+        """Give the statement that has changed groups read the sealed rows again, even if they are owed no delivery."""
+        comparison = self._comparison
+        readers = (epoch.ref for epoch in comparison.epochs if epoch.kind == "group" and epoch.horizon)
+        refs = {ref.renamed(comparison.renames.names) for ref in readers} & self._definitions.keys()
+        if names := sorted(
+            ref.name for ref in refs if self._definitions[ref].stamp != comparison.definitions[ref].stamp
+        ):
+            yield self._ledger.update(Epoch, {"horizon": None}, kind="group", name=names)
 
     def _rebuilt_groups(self) -> Iterator[str]:
         ledger = self._ledger

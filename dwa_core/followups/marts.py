@@ -79,7 +79,7 @@ class _MartRefresh:
             )
         self._refresh = replace(self._refresh, has_kept_versions=has_kept)
         if mart.is_snapshot:
-            groups = [target.group.name for target in self._project.targets_of(mart.hops[0].entity)]
+            groups = [target.group for target in self._project.targets_of(mart.hops[0].entity)]
             (reach,) = ledger.session.query(ledger.dialect.macros("periods").reach(mart, groups, is_whole))
             self._refresh = replace(self._refresh, **reach)
         self._sql = MartSql(run.services.dialect, self._project, mart, self._refresh)

@@ -26,6 +26,11 @@ class Horizons:
     carried: Mapping[str, Carried] = field(default_factory=dict)
     """In a rebuild, by the label of each target: the sealed versions that it takes along."""
 
+    @property
+    def is_unread(self) -> bool:
+        """Return whether there are sealed rows that the group, as it is defined now, has yet to read."""
+        return self.sealed is not None and self.reach is None
+
     @classmethod
     def of(cls, claim: Claim, group: Group) -> "Horizons":
         """Read them from a claim that has the epochs of the group and its objects, and has watched its source."""

@@ -35,6 +35,8 @@ class Stamps(NamedTuple):
     logged_since: int = 0
     types: str | None = None
     """A mart's column types, as its definition has them."""
+    has_horizon: bool = False
+    """A source has sealed deliveries, or a group has read those."""
 
     @property
     def is_stopped(self) -> bool:
@@ -50,8 +52,14 @@ class Flow:
 
     @property
     def deliveries(self) -> dict[str, int]:
-        """Return how many deliveries each group is owed, whether it can load or not. A repair counts as one."""
-        return {name: max(group.owed, group.needs_repair) for name, group in self.groups.items()}
+        """Return how many deliveries each group is owed, whether it can load or not.
+
+        A repair counts as one, and so do sealed rows that it has yet to read.
+        """
+        return {
+            name: max(group.owed, group.needs_repair, self.own.has_horizon and not group.has_horizon)
+            for name, group in self.groups.items()
+        }
 
     @property
     def owed(self) -> list[str]:

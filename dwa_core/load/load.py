@@ -37,7 +37,8 @@ def load_group(services: Services, group: Group) -> None:
         claim = claim_in(claimed, group.ref, services.fingerprint, [group.source.ref])
         accepted = looked_up(ledger, [group])
         owed = owed_to(ledger, [group], accepted)[group.name]
-        if not owed and claim.own.repair_from is None:
+        horizons = Horizons.of(claim, group)
+        if not owed and claim.own.repair_from is None and not horizons.is_unread:
             if claim.has_failed:
                 ledger.commit(ledger.forget_failure(claim))
             return
@@ -49,7 +50,7 @@ def load_group(services: Services, group: Group) -> None:
             claim.own.requests,
             LookupWindows(group, accepted),
             claim.erasures,
-            Horizons.of(claim, group),
+            horizons,
         )
         inputs = sorted(
             repr((pending.slot, pending.accepted, stamps.windows.stamp(pending.delivery_time))) for pending in owed
@@ -100,7 +101,8 @@ class _Load:
             results.append(own.result())
             yield from ledger.insert(results[0].runs)
 
-        restamp = Restamp([*changed, *[claim.subject] * (own.is_news or bool(repair_from))], logging)
+        is_news = own.is_news or bool(repair_from) or stamps.horizons.is_unread
+        restamp = Restamp([*changed, *[claim.subject] * is_news], logging)
         ledger.commit(statements(), claim, repair_from=(own.since - datetime.min) // _MICROSECOND, restamp=restamp)
         return results[0]
 
