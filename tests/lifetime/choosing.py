@@ -133,6 +133,10 @@ class _Chooser:
         chance = self._chance
         if (late := model.held_late()) and chance.random() < 0.4:
             return Decide(chance.choice(["retract", "retract", "approve"]), chance.choice(late), by_number=False)
+        if (sealed := list(filter(model.sealed, SOURCES))) and chance.random() < 0.4:
+            # This may leave the source with none but sealed deliveries.
+            newest = model.seen[model.paths(chance.choice(sealed))[-1]][-1]
+            return Decide("retract", newest.content, by_number=False)
         contents = [seen for history in model.seen.values() for seen in history]
         is_out = {seen: seen.decision == "retracted" or model.is_held(seen) for seen in contents}
         seen = chance.choices(contents, [len(model.seen[seen.content.path]) + 2 * is_out[seen] for seen in contents])[0]

@@ -83,10 +83,12 @@ def _present_rows(project, name, rows):
     if name.startswith(("ensemble.hub", "ensemble.link")):
         return []
     dated = {"dwa_valid_from", "dwa_row", *map(column, ("RowStartDate", "RowHashType2")), column("DimCustomer", "Key")}
+    # A deleted member that has lost all of its versions is only inferred.
+    gone = ("dwa_valid_to", column("RowIsDeleted"), column("RowIsInferred"))
     return [
         {name: value for name, value in row.items() if name not in dated}
         for row in rows
-        if not row.get("dwa_valid_to") and row.get(column("RowIsCurrent"), True) and not row.get(column("RowIsDeleted"))
+        if row.get(column("RowIsCurrent"), True) and not any(map(row.get, gone))
     ]
 
 
