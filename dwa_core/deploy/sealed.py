@@ -87,6 +87,8 @@ class SealedHistory:
             if count := sum(delivery.delivery_time < (horizon or datetime.min) for delivery in unsealed):
                 sealed = f"{count:,} {'delivery' if count == 1 else 'deliveries'} before {_shown(horizon)}"
                 yield ref, f"the next run seals {sealed} for good, and drops the rows that no open version needs"
+            else:
+                yield ref, "from the next run on, deliveries that are older than its retain are sealed for good"
 
     def _is_newly_looked_up(self, source: Ref) -> bool:
         return not any(

@@ -260,3 +260,10 @@ def test_without_retain_nothing_is_asked_about_it(site, statements):
     sealed(site, retain=None).command("rerun", "t")
     assert not [each for each in statements if "AS newest FROM dwa.deliveries" in each or "sealed_at IS NOT" in each]
     assert len(stored(site)) == 8
+
+
+def test_a_plan_tells_of_a_new_retain_that_only_files_yet_to_load_make_drop_rows(site):
+    site.simple().deliver(1, "1,a").deliver(2, "1,b").load()
+    site.simple(source={"retain": "5d"}).deliver(20, "1,c")
+    assert "older than its retain are sealed for good" in site.command("plan").output
+    assert site.load().table("published.t", "v") == [("b",), ("c",)]
