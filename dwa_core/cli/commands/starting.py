@@ -19,7 +19,7 @@ def demo(call: Call, folder: Path | None) -> int:
 @command(reports=False)
 @click.argument("folder", type=FOLDER, required=False)
 def init(call: Call, folder: Path | None) -> None:
-    """Start an empty project in FOLDER, or here, with a .gitignore, a first test and a GitHub Actions workflow."""
+    """Start an empty project in FOLDER, or here, with a .gitignore, a sample test and a GitHub Actions workflow."""
     from dwa_core.cli.repository import WORKFLOW, write_workflow
     from dwa_core.cli.starter import write_starter
 
