@@ -99,8 +99,11 @@ class LoadSql:
         return str(self._dialect.macros("rejections").keep(self._group, self._rejections(attempt), content_ids))
 
     def _rejections(self, attempt: int) -> str:
-        """Return the work table of one attempt's rejections. The next attempt leaves out the files that it holds."""
-        return f"{self._batch.work('rejections')}_{attempt}"
+        """Return the work table of one attempt's rejections. The next attempt leaves out the files that it holds.
+
+        It is read when the load is recorded. The batch may by then have gained a base, or lost one.
+        """
+        return f"{replace(self._batch, base=None).work('rejections')}_{attempt}"
 
     def stage_changes(self) -> list[str]:
         """Return the statements that turn the staged rows into each key's changes."""

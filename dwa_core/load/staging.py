@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import count
@@ -44,17 +45,22 @@ class Staged:
     selection: Selection
     outcomes: list[Row]
     changes: list[Row] = field(default_factory=list)
-    shared: int = 0
-    """How many rows of each delivery were not staged, as each says what it said in the base."""
+    shared: Counter[int] = field(default_factory=Counter)
+    """By step: how many rows of each delivery were not staged, as each says what it said in the base."""
 
     def with_shared_rows(self) -> "Staged":
-        """Return it with the rows counted that were not staged."""
-        seq, (content,) = next(iter(self.selection.items()))
-        outcomes, first = [row for row in self.outcomes if row["outcome"] != "doubt"], (self.sql.steps[0].number, seq)
-        shared = content.rows_read - sum(row["row_count"] for row in outcomes if (row["step"], row["seq"]) == first)
-        values = {"outcome": "value", "row_count": shared, "first_at": None}
-        outcomes += [values | {"step": step.number, "seq": seq} for step in self.sql.steps for seq in self.selection]
-        return replace(self, outcomes=outcomes, shared=shared)
+        """Return it with the rows counted that were not staged. Each step has keys of its own, so those may differ."""
+        first, (content,) = next(iter(self.selection.items()))
+        staged = replace(self, outcomes=[row for row in self.outcomes if row["outcome"] != "doubt"])
+        numbers = [step.number for step in self.sql.steps]
+        shared = Counter({step: content.rows_read - staged.rows(step, {first}).total() for step in numbers})
+        values = [
+            {"step": step, "seq": seq, "outcome": "value", "row_count": rows, "first_at": None}
+            for step, rows in shared.items()
+            for seq in self.selection
+            if rows
+        ]
+        return replace(self, outcomes=staged.outcomes + values, shared=shared)
 
     def clean_content(self, seq: int) -> int | None:
         """Return a delivery's only content, if each of its rows speaks for a key of its own."""
@@ -145,9 +151,11 @@ class Stager:
     def _stage_rows(self, selection: Selection) -> Staged:
         batch = self._replay.batch(selection)
         if narrow := beside_its_base(self._ledger, self._group, batch, selection, self._replay.has_sealed):
-            staged = self._staged(narrow, selection)
-            if not any(row["row_count"] for row in staged.outcomes if row["outcome"] == "doubt"):
-                return staged.with_shared_rows()
+            # It also maps rows that the batch has left out. One of a held or retracted snapshot may fail.
+            with suppress(DataError):
+                staged = self._staged(narrow, selection)
+                if not any(row["row_count"] for row in staged.outcomes if row["outcome"] == "doubt"):
+                    return staged.with_shared_rows()
         return self._staged(batch, selection)
 
     def _staged(self, batch: Batch, selection: Selection) -> Staged:
@@ -163,7 +171,9 @@ class Stager:
             new = [row | none | {"new_keys": row["row_count"]} for row in staged.outcomes]
             return [*new, *(row | none | {"seq": 0} for row in staged.outcomes)]
         changes = self._session.query(staged.sql.count_changes(), staged.sql.stage_changes())
-        return [row | {"new_keys": row["new_keys"] + staged.shared} if not row["seq"] else row for row in changes]
+        return [
+            row if row["seq"] else row | {"new_keys": row["new_keys"] + staged.shared[row["step"]]} for row in changes
+        ]
 
     def _hold_failing(self, error: DataError) -> None:
         # What fails on no rows at all is the project's fault, and fails the group.

@@ -11,7 +11,7 @@ import pytest
 from dwa_core.load import staging
 from dwa_core.publish import sharing
 from tests.deploy.changing import without_files
-from tests.harness import ALL_ENGINES, fields, model, or_live, source
+from tests.harness import ALL_ENGINES, fields, group, model, or_live, source
 from tests.replay_model import INVALID, Rules, merge, replay
 
 SEEDS = int(os.environ.get("DWA_TEST_SEEDS", "8"))
@@ -30,7 +30,7 @@ def narrowed(monkeypatch):
     counts, counted = [], staging.Staged.with_shared_rows
 
     def counting(staged):
-        counts.append((result := counted(staged)).shared)
+        counts.extend((result := counted(staged)).shared.values())
         return result
 
     monkeypatch.setattr(staging.Staged, "with_shared_rows", counting)
@@ -96,6 +96,38 @@ def test_late_retracted_and_several_snapshots_stage_only_the_keys_that_can_diffe
     assert versions() == ["v1[1,3) b[3,4) d[4,-)", "v2[1,3) c[3,-)", "v9[1,3)", "new[4,-)"]
     assert narrowed == [127, 127, 127]
     assert site.table("dwa.runs", "rows_read, rows_loaded") == [(0, 0), (129, 129), (130, 130), (259, 259)]
+
+
+@pytest.mark.engines("duckdb", "postgres")
+def test_a_snapshot_that_is_held_for_its_rows_keeps_its_rejections_and_stops_no_other(site):
+    site.simple(model=FULL).deliver(1, *ROWS).load().deliver(2, *ROWS, "1,rival")
+    assert "id = 1 is the key of rows 2 and 131, which disagree" in site.trouble().reason
+    site.deliver(3, *changed(ROWS, k2="b")).deliver(4, *changed(ROWS, k2="b"), "3,rival").run()
+    assert site.table("dwa.rejected_rows", "content_id, row_number") == [(2, 2), (2, 131), (4, 4), (4, 131)]
+    assert [site.versions(key) for key in (1, 2, 3)] == ["v1[1,-)", "v2[1,3) b[3,-)", "v3[1,-)"]
+
+
+@pytest.mark.engines("duckdb", "postgres")
+def test_a_row_on_which_a_calculation_fails_does_not_hold_the_next_snapshot_which_lacks_it(site):
+    key = {"from": "id", "to": "Thing.Id", "optionalCalculation": "CAST(id AS INTEGER)"}
+    site.declare(source("t", "id", "v"), model("Thing", "*Id:Integer", "V", **FULL), group("t", key, "v>Thing.V"))
+    assert "a calculation or filter fails" in site.deliver(1, *ROWS).load().deliver(2, *ROWS, "x,bad").trouble().reason
+    site.deliver(3, *changed(ROWS, k1="b")).run()
+    assert site.versions() == "v1[1,3) b[3,-)"
+
+
+def test_each_object_counts_the_shared_rows_that_it_did_not_stage(site, narrowed):
+    site.declare(
+        source("t", "id:Integer", "v"),
+        [model("Thing", "*Id:Integer", "V", **FULL), model("Label", "*V", **FULL)],
+        group("t", "id>Thing.Id", "v>Thing.V", "v>Label.V"),
+    )
+    site.deliver(1, *ROWS).load().deliver(2, *ROWS, "500,v1").deliver(3, *ROWS).load()
+    assert sorted(narrowed) == [129, 130]
+    assert site.table("dwa.runs WHERE deliveries = 2", "object_name, rows_read, rows_collapsed") == [
+        ("Label", 261, 1),
+        ("Thing", 261, 0),
+    ]
 
 
 @pytest.mark.parametrize("damage", [shutil.rmtree, lambda folder: next(folder.rglob("*.parquet")).write_bytes(b"torn")])
