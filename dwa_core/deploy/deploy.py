@@ -44,10 +44,12 @@ def rebuild(services: Services, consent: "Consent") -> None:
     for name, published in project.sources.items():
         with suppress(PausedError):
             take_in(services, published, may_reject=name in needs or not consent.objects)
-    _run_pre_processing(services, needs)
     with services.ledger() as ledger:
+        # This comes first, as no task starts while an erasure has yet to be swept.
         if ledger.claim(PROJECT).erasures:
             follow_erasures(services, ledger)
+    _run_pre_processing(services, needs)
+    with services.ledger() as ledger:
         _deploy(services, ledger, ledger.header(), consent)
 
 

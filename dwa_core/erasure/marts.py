@@ -233,6 +233,8 @@ class MartErasure:
         """Return whether a mart is a dimension that may be the only copy of a version."""
         if mart.spec.kind != "dimension" or not any(self._deployed.tables_of(mart.ref)):
             return False
+        if mart.ref in self._deployed.paused:
+            return True  # Its tables may be those of another definition.
         any_kept = self._ledger.dialect.macros("dimensions").any_kept
         return bool(mart.query or (mart.may_keep_versions and self._ledger.session.query(any_kept(mart))))
 
