@@ -102,9 +102,10 @@ def test_late_retracted_and_several_snapshots_stage_only_the_keys_that_can_diffe
 def test_a_snapshot_that_is_held_for_its_rows_keeps_its_rejections_and_stops_no_other(site):
     site.simple(model=FULL).deliver(1, *ROWS).load().deliver(2, *ROWS, "1,rival")
     assert "id = 1 is the key of rows 2 and 131, which disagree" in site.trouble().reason
-    site.deliver(3, *changed(ROWS, k2="b")).deliver(4, *changed(ROWS, k2="b"), "3,rival").run()
-    assert site.table("dwa.rejected_rows", "content_id, row_number") == [(2, 2), (2, 131), (4, 4), (4, 131)]
-    assert [site.versions(key) for key in (1, 2, 3)] == ["v1[1,-)", "v2[1,3) b[3,-)", "v3[1,-)"]
+    site.deliver(3, *ROWS, "3,rival").run()
+    assert site.table("dwa.rejected_rows", "content_id, row_number") == [(2, 2), (2, 131), (3, 4), (3, 131)]
+    site.deliver(4, *changed(ROWS, k2="b")).run()
+    assert [site.versions(key) for key in (1, 2, 3)] == ["v1[1,-)", "v2[1,4) b[4,-)", "v3[1,-)"]
 
 
 @pytest.mark.engines("duckdb", "postgres")
