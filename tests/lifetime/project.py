@@ -184,7 +184,7 @@ class Project:
 
 def _cased(names, casing):
     """Join the words of some names. The result is in lower case, as any engine takes that without quotes."""
-    words = [word.lower() for name in names for word in re.findall("[A-Z]?[a-z]+", name)]
+    words = [word.lower() for name in names for word in re.findall("[A-Z]?[a-z0-9]+", name)]
     return ("_" if casing in ("snake", "upper") else "").join(words)
 
 
