@@ -164,7 +164,7 @@ def test_a_built_in_check_shows_the_keys_of_its_findings_and_no_sensitive_value(
         ({"type": "unique", "table": "Thing", "column": "vv"}, 'Did you mean "v"?'),
         ({"type": "range", "table": "Thing", "column": "Id", "min": "a"}, "not a value of id"),
         ({"type": "unique", "table": "Thing", "column": "V", "where": "vv = 'a'"}, 'Did you mean "v"?'),
-        ({"type": "unique", "table": "Thing", "column": "V", "where": "dwa_row > 1"}, 'no column "dwa_row"'),
+        ({"type": "unique", "table": "Thing", "column": "V", "where": "dwa_path > ''"}, 'no column "dwa_path"'),
         ({"type": "unique", "table": "Thing", "column": "V", "where": "V = = 1"}, "not one SQL expression"),
         ({"type": "unique", "table": "Thing", "column": "V", "where": "COUNT(V) > 1"}, "beyond its own row"),
         ({"type": "volume", "table": "Thing"}, "Set layer: published"),
