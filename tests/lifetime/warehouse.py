@@ -46,6 +46,8 @@ class Warehouse:
         """Call a command and give its report, which has an `error` if it refused. Give None if it was killed."""
         with suppress(Killed), self._counting():
             result = self.site.command(*arguments, "--json")
+            if result.output.strip() == "Aborted!":
+                raise KeyboardInterrupt  # The command has taken a Ctrl-C that was meant for the whole run.
             assert result.stdout.startswith("{"), f"dwa {' '.join(arguments)} has no report:\n{result.output}"
             report = json.loads(result.stdout)
             is_troubled = bool(report.get("error") or report["problems"] or not report.get("isFinished", True))
