@@ -141,6 +141,20 @@ class UniqueValues:
             yield sql.clear_values(table, column, self._staged[query], is_key)
 
 
+def _reads_one_table(mart: Mart, project: Project) -> bool:
+    """Return whether a mart joins nothing, so that each of its rows has the values of one row of core or Published."""
+    if not mart.query:
+        return len(mart.hops) == 1
+    from sqlglot import exp, parse_one
+    from sqlglot.errors import SqlglotError
+
+    try:
+        tables = list(parse_one(mart.query, dialect=project.settings.target.sql_dialect).find_all(exp.Table))
+    except SqlglotError:
+        return False
+    return len(tables) == 1 and all(layer != "mart" for layer, _ in mart.reads)
+
+
 class MartErasure:
     """Makes the statements that erase the listed keys from some marts."""
 
@@ -187,10 +201,26 @@ class MartErasure:
         """Yield the statements for the values that no one else had. `values` has their queries, by origin."""
         own = UniqueValues(self._ledger, values)
         for mart in filter(self._has_own_versions, self._marts):
-            key = {each.name for each in mart.key_columns}
+            key, by_key = {each.name for each in mart.key_columns}, self._told_by_key(mart)
             for table, column in ((t, c) for _, t in self._deployed.tables_of(mart.ref) for c in t.columns):
-                origins = self._origins[mart.name].get(column.name, ())
-                yield from own.clearing(table, column, origins, is_key=column.name in key)
+                if (table.name, column.name) not in by_key:
+                    origins = self._origins[mart.name].get(column.name, ())
+                    yield from own.clearing(table, column, origins, is_key=column.name in key)
+
+    def _told_by_key(self, mart: Mart) -> set[tuple[str, str]]:
+        """Return the tables and columns in which a row's key says whose the value is.
+
+        Those are not erased by value, as another member may have had it in a version that core no longer has.
+        """
+        if mart.ref in self._deployed.paused or not _reads_one_table(mart, self._searches.reach.project):
+            return set()
+        return {
+            (change.tables[0].name, column.name)
+            for own, change in self._changes_by_mart()
+            if own is mart and change.holder.clears == "all" and not change.holder.is_peer
+            for column in change.cleared
+            if column.name in self._copied[mart.name]
+        }
 
     def by_difference(self) -> Iterator[str]:
         """Yield the statements that erase what a dimension's query no longer gives once core is erased.

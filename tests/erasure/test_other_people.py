@@ -59,3 +59,11 @@ def test_children_that_seem_to_be_people_are_not_erased_on_a_guess(site):
     assert site.table("core.buyer", "email") == site.table("published.t", "email") == [("bob@x",)]
     erase(site, "Buyer", "bob")
     assert site.table("published.t", "email, address") == [(None, None)]
+
+
+def test_a_member_keeps_a_past_value_that_core_now_has_only_for_the_erased(site):
+    dimension = {"name": "Dim", "kind": "dimension", "sql": "SELECT id, v FROM core.thing", "key": "id"}
+    site.write("marts/all.yaml", dimension | {"columns": [{"name": "V", "changeType": "type2"}]})
+    site.simple().deliver(1, "1,Oslo", "2,Oslo").load().deliver(1, "1,Rome", "2,Oslo").load()
+    erase(site, "Thing", "2")
+    assert site.table("mart.dim WHERE id > 0", "id, v") == [(1, "Oslo"), (1, "Rome"), (2, None)]
