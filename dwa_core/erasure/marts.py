@@ -18,8 +18,8 @@ from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.project.marts.resolved import Mart, Origin, OutputColumn, TechnicalColumn
-from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.erasing import ErasureReach, KeyHolder, KeyList
+from dwa_core.project.resolve.handovers import holders_of
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.published import Field
 from dwa_core.project.spec.columns import Column
@@ -38,6 +38,8 @@ class ErasedOrigins:
     """The origins that are cleared in the rows which only refer to a key."""
     of_person: set[Origin]
     """The origins that are cleared in the key's own rows."""
+    owners: dict[Origin, set[tuple[Origin, ...]]]
+    """For each cleared origin, the keys in its row that it is erased by. An empty one stands for any other cause."""
 
     def lost_with(self, holder: KeyHolder) -> set[Origin]:
         """Return the origins that a mart's row loses if it has an erased key in a copy of this holder's columns."""
@@ -81,16 +83,13 @@ def origins_of(project: Project) -> dict[str, dict[str, set[Origin]]]:
 
 def copied_columns(project: Project) -> dict[str, set[str]]:
     """Return, for each mart, the columns that copy their origin with no calculation."""
-    found, catalog = dict[str, set[str]](), Catalog(project)
+    found: dict[str, set[str]] = {}
     for mart in project.marts.values():
         calculated = set()
         if mart.query:
-            from dwa_core.project.resolve.queries import Query
+            from dwa_core.erasure.provenance import calculated_columns
 
-            # The parser has to estimate a column's type exactly where that is no copy.
-            calculated = {
-                each.sql for each in Query(mart.query, project, catalog).columns.values() if each.is_estimated
-            }
+            calculated = calculated_columns(mart, project)
         found[mart.name] = {
             each.column.name
             for each in (*mart.key, *mart.values)
@@ -113,10 +112,30 @@ def erased_origins(reach: ErasureReach, keys: KeyList) -> ErasedOrigins:
     ]
     cleared = [(each, core_origin(each, column)) for each in holders for column in reach.cleared_by(each)]
     cleared += [(each.holder, published_origin(each.source, field)) for each in rules for field in each.cleared]
-    copies = {Origin("core", e.target.entity.name, e.column.name) for e in reach.copies if e.rule.holder.keys == keys}
     of_referring = {origin for holder, origin in cleared if holder.clears == "sensitive"}
     of_person = {origin for holder, origin in cleared if holder.clears == "all"}
-    return ErasedOrigins([*in_core, *in_published], {origin for _, origin in cleared} | copies, of_referring, of_person)
+    owners: dict[Origin, set[tuple[Origin, ...]]] = {}
+    for origin, parts in _owners(reach, keys):
+        owners.setdefault(origin, set()).add(parts)
+    return ErasedOrigins([*in_core, *in_published], set(owners), of_referring, of_person, owners)
+
+
+def _owners(reach: ErasureReach, keys: KeyList) -> Iterator[tuple[Origin, tuple[Origin, ...]]]:
+    """Yield each cleared origin with each key in its row that it is erased by, or with none if the row lacks that."""
+    for holder in (each for each in reach.holders if each.keys == keys):
+        parts = tuple(core_origin(holder, column) for column in holder.columns)
+        yield from ((core_origin(holder, column), parts) for column in reach.cleared_by(holder))
+    for rule in (each for each in reach.rules if each.holder.keys == keys):
+        is_plain = not any(value.calculation for value in rule.key) and len(rule.key_fields) == len(rule.key)
+        parts = tuple(published_origin(rule.source, field) for field in rule.key_fields if is_plain)
+        yield from ((published_origin(rule.source, field), parts) for field in rule.cleared)
+    for copy in (each for each in reach.copies if each.rule.holder.keys == keys):
+        entity = copy.target.entity
+        # A value that a row can keep is still its owner's only if the row cannot pass to another.
+        is_kept = copy.column in copy.target.keeping
+        holders = [own for own in holders_of(reach, copy) if not is_kept or set(own.columns) <= set(entity.key)]
+        parts = tuple(core_origin(holder, column) for holder in holders[:1] for column in holder.columns)
+        yield Origin("core", entity.name, copy.column.name), parts
 
 
 class UniqueValues:
@@ -128,8 +147,13 @@ class UniqueValues:
     def __init__(self, ledger: Ledger, queries: Mapping[Origin, Sequence[str]]) -> None:
         self._ledger, self._queries, self._staged = ledger, queries, dict[str, str]()
 
-    def clearing(self, table: Table, column: Column, origins: Collection[Origin], *, is_key: bool) -> Iterator[str]:
-        """Yield the statements that erase them from a column. In a key, each becomes a token."""
+    def clearing(
+        self, table: Table, column: Column, origins: Collection[Origin], *, is_key: bool, told_by: Sequence[Column] = ()
+    ) -> Iterator[str]:
+        """Yield the statements that erase them from a column. In a key, each becomes a token.
+
+        The rows that have all columns of `told_by` do say whose they are, and are left out.
+        """
         dialect, sql = self._ledger.dialect, self._ledger.dialect.macros("erasure")
         # Two people's numbers are too often the same for one to be told by them.
         is_telling = column.type == VARCHAR or column.type.has_day
@@ -138,21 +162,12 @@ class UniqueValues:
                 self._staged[query] = name = work_name(dialect, "values")
                 stage = dialect.d.work_table(name, sql.with_tokens(query, *new_tokens(1)))
                 self._ledger.session.query(sql.count_rows(name), [stage])
-            yield sql.clear_values(table, column, self._staged[query], is_key)
+            yield sql.clear_values(table, column, self._staged[query], is_key, told_by)
 
 
-def _reads_one_table(mart: Mart, project: Project) -> bool:
-    """Return whether a mart joins nothing, so that each of its rows has the values of one row of core or Published."""
-    if not mart.query:
-        return len(mart.hops) == 1
-    from sqlglot import exp, parse_one
-    from sqlglot.errors import SqlglotError
-
-    try:
-        tables = list(parse_one(mart.query, dialect=project.settings.target.sql_dialect).find_all(exp.Table))
-    except SqlglotError:
-        return False
-    return len(tables) == 1 and all(layer != "mart" for layer, _ in mart.reads)
+def _shows(key: Sequence[Column], parts: Sequence[Origin], companions: Collection[tuple[Origin, str]]) -> bool:
+    """Return whether some columns show the parts of a key that are in the same row as a value."""
+    return all((part, column.name) in companions for part, column in zip(parts, key, strict=False))
 
 
 class MartErasure:
@@ -199,28 +214,40 @@ class MartErasure:
 
     def by_value(self, values: Mapping[Origin, Sequence[str]]) -> Iterator[str]:
         """Yield the statements for the values that no one else had. `values` has their queries, by origin."""
+        if not values:
+            return
         own = UniqueValues(self._ledger, values)
         for mart in filter(self._has_own_versions, self._marts):
-            key, by_key = {each.name for each in mart.key_columns}, self._told_by_key(mart)
-            for table, column in ((t, c) for _, t in self._deployed.tables_of(mart.ref) for c in t.columns):
-                if (table.name, column.name) not in by_key:
-                    origins = self._origins[mart.name].get(column.name, ())
-                    yield from own.clearing(table, column, origins, is_key=column.name in key)
+            key = {each.name for each in mart.key_columns}
+            for _, table in self._deployed.tables_of(mart.ref):
+                told = self._told_by_keys(mart, table)
+                for column in table.columns:
+                    origins, told_by = self._origins[mart.name].get(column.name, ()), told.get(column.name, [])
+                    yield from own.clearing(table, column, origins, is_key=column.name in key, told_by=told_by)
 
-    def _told_by_key(self, mart: Mart) -> set[tuple[str, str]]:
-        """Return the tables and columns in which a row's key says whose the value is.
+    def _told_by_keys(self, mart: Mart, table: Table) -> dict[str, list[Column]]:
+        """Return, for each column that has them, the columns of the keys that say whose its value is.
 
-        Those are not erased by value, as another member may have had it in a version that core no longer has.
+        Such a value is erased only by those, as another member may have had it in a version that core no longer has.
         """
-        if mart.ref in self._deployed.paused or not _reads_one_table(mart, self._searches.reach.project):
-            return set()
-        return {
-            (change.tables[0].name, column.name)
-            for own, change in self._changes_by_mart()
-            if own is mart and change.holder.clears == "all" and not change.holder.is_peer
-            for column in change.cleared
-            if column.name in self._copied[mart.name]
-        }
+        from dwa_core.erasure.provenance import Provenance
+
+        if mart.ref in self._deployed.paused:
+            return {}
+        reach, doubtful = self._searches.reach, set[str]()
+        companions, told = Provenance(reach.project).of(mart), dict[str, dict[Column, None]]()
+        for keys in self._searches.lists:
+            reached = erased_origins(reach, keys)
+            changes = list(self._of_table(mart, table, reached))
+            for name, origins in self._origins[mart.name].items():
+                for origin in origins & reached.erased:
+                    beside = companions.get(name, {}).get(origin, set())
+                    clearing = [change.key for change in changes if any(own.name == name for own in change.cleared)]
+                    for parts in reached.owners.get(origin, [()]):
+                        key = next((own for own in clearing if parts and _shows(own, parts, beside)), [])
+                        told.setdefault(name, {}).update(dict.fromkeys(key))
+                        doubtful |= set() if key else {name}
+        return {name: list(key) for name, key in told.items() if name not in doubtful}
 
     def by_difference(self) -> Iterator[str]:
         """Yield the statements that erase what a dimension's query no longer gives once core is erased.

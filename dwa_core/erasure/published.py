@@ -19,6 +19,7 @@ from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import Applied, Delivery, Failure, File
 from dwa_core.ledger.services import Services
 from dwa_core.project.marts.resolved import Mart, Origin
+from dwa_core.project.resolve.handovers import handovers_of
 from dwa_core.project.resolve.published import Field, Level, Published, is_within
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.refs import Ref
@@ -214,12 +215,14 @@ class SourceErasure:
         name, replaying = self._source.name, self._searches.reach.replaying(self._source.name)
         looking = {each.name for each in replaying if any(own.spec.source == name for own in each.lookups)}
         own = {each.name for each in self._project.groups_of(name)}
+        # Any later delivery may have kept a value of a sealed row, which is in none of those that are applied.
+        keeping = {each.group.name for each in handovers_of(self._searches.reach)}
         rejected = {(row["mapping_group"], row["content_id"]) for row in rejections}
         found: dict[Ref, list[datetime]] = {}
         for applied in self._ledger.read(Applied, mapping_group=sorted(own | looking)):
             group, loaded = applied.mapping_group, {each.id for each in applied.loaded}
             if (
-                group in looking
+                group in looking | keeping
                 or any(each.content_id in contents for each in applied.held)
                 or any((group, each) in rejected for each in loaded)
                 or (loaded & contents and any(each.name == group for each in replaying))

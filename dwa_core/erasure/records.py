@@ -14,6 +14,7 @@ from dwa_core.ledger.owed import LookupWindows, looked_up
 from dwa_core.ledger.records import File
 from dwa_core.project.resolve.erasing import Rule
 from dwa_core.project.resolve.published import Level, Provided
+from dwa_core.project.resolve.resolved import Group
 from dwa_core.warehouse.interfaces import DataError
 
 _MOST_FAILING_ROWS = 20
@@ -41,6 +42,13 @@ class SearchResult:
 def work_name(dialect: Dialect, kind: str) -> str:
     """Return a new name for a work table."""
     return f"{dialect.can.work_prefix}dwa_{kind}_{next(_NUMBERS)}"
+
+
+def new_batch(ledger: Ledger, group: Group, deliveries: Sequence[Replayed]) -> Batch:
+    """Return a batch of some deliveries, with what the group's lookups see and with work tables of its own."""
+    seen = LookupWindows(group, looked_up(ledger, [group])).deliveries([each.time for each in deliveries])
+    prefix = ledger.dialect.can.work_prefix
+    return Batch(deliveries=tuple(deliveries), looked_up=seen, number=next(_NUMBERS), work_prefix=prefix)
 
 
 def stored_contents(ledger: Ledger, level: Level) -> list[int]:
@@ -103,10 +111,7 @@ class _Finder:
             for file in [self._files.get(each)]
             for path in [file.path if file else ""]
         )
-        seen = LookupWindows(group, looked_up(self._ledger, [group])).deliveries([each.time for each in deliveries])
-        self._batch = batch = Batch(
-            deliveries=deliveries, looked_up=seen, number=next(_NUMBERS), work_prefix=self._dialect.can.work_prefix
-        )
+        self._batch = batch = new_batch(self._ledger, group, deliveries)
         work_table, lookups = self._dialect.d.work_table, self._dialect.macros("lookups")
         work = [work_table(batch.work("batch"), self._dialect.macros("batches").batch(group.source, deliveries, group))]
         for number, lookup in enumerate(group.lookups if rule.lookups else ()):

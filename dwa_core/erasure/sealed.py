@@ -13,7 +13,8 @@ from dwa_core.erasure.tables import TableChange
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import Epoch
 from dwa_core.project.marts.resolved import Origin
-from dwa_core.project.resolve.erasing import Copy, ErasureReach, KeyHolder, field_id
+from dwa_core.project.resolve.erasing import Copy, ErasureReach, field_id
+from dwa_core.project.resolve.handovers import holders_of
 
 
 class SealedCopies:
@@ -26,13 +27,13 @@ class SealedCopies:
 
     def added_to(self, change: TableChange) -> TableChange:
         """Return a change that also clears the copies in the rows that refer to the key which they came with."""
-        names = {each.column.name for each in self.all if self._is_keyed_by(each, change.holder)}
+        names = {each.column.name for each in self.all if change.holder in holders_of(self._reach, each)}
         more = [each for each in change.tables[-1].columns if each.name in names and each not in change.cleared]
         return replace(change, cleared=[*change.cleared, *more])
 
     def without_key(self) -> list[Copy]:
         """List the copies whose rows do not say whose they are."""
-        return [copy for copy in self.all if not any(self._is_keyed_by(copy, each) for each in self._reach.holders)]
+        return [copy for copy in self.all if not holders_of(self._reach, copy)]
 
     def by_value(self, values: Mapping[Origin, Sequence[str]]) -> Iterator[str]:
         """Yield the statements for the copies without a key. They erase the values that no one else had."""
@@ -41,15 +42,6 @@ class SealedCopies:
             for _, table in self._deployed.tables_of(copy.target.entity.ref):
                 for column in (each for each in table.columns if each.name == copy.column.name):
                     yield from own.clearing(table, column, self._originals(copy), is_key=False)
-
-    def _is_keyed_by(self, copy: Copy, holder: KeyHolder) -> bool:
-        """Return whether a holder's columns say whose value a copy is."""
-        return any(
-            own.holder == holder
-            and holder.keys == copy.rule.holder.keys
-            and (not copy.rule.group or (own.source, own.key) == (copy.rule.source, copy.rule.key))
-            for own in self._reach.rules_of(copy.target)
-        )
 
     def _originals(self, copy: Copy) -> set[Origin]:
         """Return the erased columns of core that are filled from the same field as a copy."""

@@ -10,6 +10,7 @@ from contextlib import suppress
 from hashlib import sha256
 
 from dwa_core.erasure.deployed import DeployedTables
+from dwa_core.erasure.handovers import inherited_values
 from dwa_core.erasure.hashes import discard_strays
 from dwa_core.erasure.marts import MartErasure, core_origin
 from dwa_core.erasure.published import SourceErasure
@@ -128,6 +129,7 @@ class _Sweep:
         changes = [each for holder in holders for each in changes_of(self._deployed, holder)]
         # Only a new erasure finds copies: a calculation may since have given them a value that is no one's.
         changes = [each for each in (map(copies.added_to, changes) if new else changes) if each.has_effect]
+        changes += inherited_values(ledger, self._searches, self._deployed) if copies.all else ()
         found = find_keys(ledger, self._searches, changes)
         # After a crash, the versions of a new erasure's keys may have yet to be merged, though their values are gone.
         fresh = {(each.object_name, each.scope) for each in new}

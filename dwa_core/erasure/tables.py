@@ -31,6 +31,13 @@ class TableChange:
     """The cleared columns that a refresh calculates again. A value there is erased only for the keys of `new`."""
     new: Sequence[str] = ()
     """The erasures that the table has yet to be swept for."""
+    query: str = ""
+    """If this is given, it fills `found` with single versions, and `key` is the row's key with the version's start."""
+
+    @property
+    def row_match(self) -> Sequence[Column]:
+        """Return the columns by which `found` tells the rows whose versions may merge."""
+        return self.row_key if self.query else self.key
 
     @property
     def tokens(self) -> list[Column]:
@@ -81,7 +88,8 @@ def find_keys(ledger: Ledger, searches: Searches, changes: Sequence[TableChange]
     """Fill the changes' work tables. Return, for each that has any key, how many of those are not yet erased."""
     sql, work_table = ledger.dialect.macros("erasure"), ledger.dialect.d.work_table
     work = [
-        work_table(each.found, sql.found_keys(each, searches.in_columns(each.holder, each.key))) for each in changes
+        work_table(each.found, each.query or sql.found_keys(each, searches.in_columns(each.holder, each.key)))
+        for each in changes
     ]
     rows = ledger.session.query(sql.count_keys(changes), work) if changes else []
     return {changes[row["number"]].found: row["unerased"] for row in rows if row["key_count"]}

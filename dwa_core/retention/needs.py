@@ -12,6 +12,8 @@ from dwa_core.ledger.owed import LookupWindows, looked_up
 from dwa_core.ledger.records import Delivery, Slot
 from dwa_core.ledger.services import Services
 from dwa_core.load.replay import Replay
+from dwa_core.project.resolve.erasing import ErasureReach, KeyList
+from dwa_core.project.resolve.handovers import handovers_of
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.resolved import Group, Target
 
@@ -85,6 +87,17 @@ class NeededRowFinder:
         slots = {seq: each.slot for seq, each in replay.deliveries.items()}
         for step in sql.steps:
             self._note(step, slots)
+            if step.target.keeping:
+                self._note_handovers(step)
+
+    def _note_handovers(self, step: Step) -> None:
+        """Put the records into work tables that say whose an unchanged value is, as a later erasure needs them."""
+        project, dialect = self._services.project, self._ledger.dialect
+        handovers = handovers_of(ErasureReach(project, map(KeyList, project.entities)))
+        for number, handover in enumerate(own for own in handovers if own.target is step.target):
+            name = step.work(f"handed_{number}")
+            self._ledger.session.run([dialect.d.work_table(name, dialect.macros("handovers").needed(step, handover))])
+            self._needs.tables.append(name)
 
     def _note(self, step: Step, slots: dict[int, Slot]) -> None:
         """Put the records that one target needs into a work table, and note the deliveries that delete."""

@@ -117,3 +117,53 @@ def test_row_hashes_in_azure_storage_are_listed_and_discarded(azurite, monkeypat
     discard_strays(shelf, ["t"])
     shelf.discard("t/1")
     assert (shelf.names(""), shelf.fetch("t/1", file), shelf.read("other")[0]) == (["t/2"], False, b"")
+
+
+def visits(site, note=None):
+    """Visits are events, whose note may be left unchanged. Those before the 7th are sealed once the 9th has come."""
+    return site.declare(
+        source("t", "id:Integer", "guest:Integer", "step:Integer", sensitive("note"), retain="2d"),
+        [model("Guest", "*Id:Integer"), model("Visit", "*Id:Integer", "Note", relations=[{"to": "Guest"}])],
+        group(
+            "t",
+            "id>Visit.Id",
+            "guest>Guest.Id",
+            {"from": "note", "to": "Visit.Note", "unchangedWhen": "= 'same'"} | (note or {}),
+            sequenceBy=["step"],
+        ),
+    )
+
+
+def notes(site, visit):
+    rows = site.table(f"core.visit_history WHERE id = {visit}", "dwa_valid_from, guest_id, note")
+    return [(start.day, guest, note) for start, guest, note in rows]
+
+
+@pytest.mark.engines("duckdb", "postgres")
+def test_a_value_that_a_row_kept_as_it_passed_to_someone_else_goes_from_sealed_versions(site):
+    days = {
+        1: ["1,1,1,Zygoma", "2,2,1,own", "3,1,1,shared", "4,1,1,Zygomas"],
+        # The first event of 2 is never a version.
+        2: ["1,2,2,same", "2,1,2,Zygomat", "2,2,3,same", "3,2,2,shared"],
+        3: ["1,2,3,", "2,2,4,later"],
+        8: ["4,2,2,same"],
+        9: ["5,2,1,last"],
+    }
+    visits(site).write("marts/all.yaml", dimension("Notes", "id", "SELECT * FROM core.visit", "guest_id", "note"))
+    for day, rows in days.items():
+        site.deliver(day, *rows, header="id,guest,step,note").load()
+    erase(site, "Guest", "1")
+    assert notes(site, 1) == [(1, 1, None), (2, 2, None)]
+    assert notes(site, 2) == [(1, 2, "own"), (2, 2, None), (3, 2, "later")]
+    assert notes(site, 3) == [(1, 1, None), (2, 2, "shared")]
+    assert notes(site, 4) == [(1, 1, None), (8, 2, None)]
+    assert places_with(site, "Zygoma") == []
+
+
+def test_such_a_value_goes_though_its_calculation_fails_on_those_that_are_erased_already(site):
+    visits(site, {"optionalCalculation": "CAST(COALESCE(note, 'none') AS INTEGER)"})
+    for day, *rows in ((1, "1,1,1,71", "2,3,1,73"), (2, "1,2,2,same", "2,2,2,same"), (9, "3,2,1,72")):
+        site.deliver(day, *rows, header="id,guest,step,note")
+    erase(site.load(), "Guest", "1")
+    erase(site, "Guest", "3")
+    assert site.table("core.visit_history WHERE note IS NOT NULL", "id, note") == [(3, "72")]

@@ -67,3 +67,61 @@ def test_a_member_keeps_a_past_value_that_core_now_has_only_for_the_erased(site)
     site.simple().deliver(1, "1,Oslo", "2,Oslo").load().deliver(1, "1,Rome", "2,Oslo").load()
     erase(site, "Thing", "2")
     assert site.table("mart.dim WHERE id > 0", "id, v") == [(1, "Oslo"), (1, "Rome"), (2, None)]
+
+
+def joined_dimension(site, sql, versioned=("city",)):
+    """Sale 1 is of a buyer who has left Oslo by a correction, so only the dimension has that. 2 lives there still."""
+    site.declare(
+        source("t", "id:Integer", "buyer:Integer", "city"),
+        [model("Buyer", "*Id:Integer", "City"), model("Sale", "*Id:Integer", relations=[{"to": "Buyer"}])],
+        group("t", "id>Sale.Id", "buyer>Buyer.Id", "city>Buyer.City"),
+    )
+    columns = [{"name": each, "changeType": "type2"} for each in versioned]
+    marts = [{"name": "Dim", "kind": "dimension", "sql": sql, "key": "id", "columns": columns}]
+    inner = {"name": "Home", "kind": "dimension", "sql": "SELECT id, city FROM core.buyer", "key": "id"}
+    site.write("marts/all.yaml", marts + [inner] * ("mart.home" in sql))
+    return site
+
+
+SALES = "core.sale AS s LEFT JOIN core.buyer AS b ON b.id = s.buyer_id"
+
+
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT b.id, s.id AS buyer, b.city FROM {SALES}",
+        f"SELECT s.id, s.buyer_id AS buyer, TRIM(b.city) AS city FROM {SALES}",
+        "SELECT id, s.buyer_id AS buyer, city FROM core.sale AS s JOIN core.buyer USING (id)",
+        "WITH b AS (SELECT * FROM core.buyer) SELECT s.id, s.buyer_id AS buyer, city FROM core.sale AS s, b"
+        " WHERE s.id > 0 AND b.id = s.buyer_id",
+        "SELECT s.id, s.buyer_id AS buyer, b.city FROM core.sale AS s JOIN mart.home AS b ON b.id = s.buyer_id"
+        " WHERE s.id > 1 UNION ALL SELECT id, id, city FROM core.buyer WHERE id = 1",
+    ],
+)
+def test_a_member_keeps_such_a_value_in_a_dimension_that_joins_tables(site, sql):
+    joined_dimension(site, sql, ("buyer", "city"))
+    for city in ("Oslo", "Rome"):
+        site.deliver(1, f"1,1,{city}", "2,2,Oslo", header="id,buyer,city").load()
+    erase(site, "Buyer", "2")
+    assert site.table("mart.dim WHERE id > 0", "id, city") == [(1, "Oslo"), (1, "Rome"), (2, None)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "versioned"),
+    [
+        (f"SELECT s.id, s.buyer_id AS buyer, b.city FROM {SALES}", ["city"]),
+        (
+            f"WITH c AS (SELECT s.id AS sale, b.* FROM {SALES}) SELECT one.sale AS id, other.id AS buyer, one.city"
+            " FROM c AS one JOIN c AS other ON other.sale = 2",
+            ["buyer", "city"],
+        ),
+    ],
+)
+def test_a_key_that_is_overwritten_or_of_another_row_does_not_say_whose_a_value_is(site, sql, versioned):
+    joined_dimension(site, sql, versioned)
+    site.deliver(1, "1,1,Zygoma", "2,2,Oslo", header="id,buyer,city").load()
+    site.deliver(2, "1,2,Oslo", header="id,buyer,city").load()
+    erase(site, "Buyer", "1")
+    assert places_with(site, "Zygoma") == []

@@ -41,7 +41,6 @@ def random_life(seed, length=LENGTH):
 class _Chooser:
     def __init__(self, chance):
         self._chance, self._numbers = chance, count(1)
-        self._moves_visits = False
 
     def project(self):
         options = {}
@@ -51,7 +50,6 @@ class _Chooser:
             )
             if self._chance.random() < (0.45 if option == "visits" else share):
                 options[option] = "imported" if kind == Kind.BASIS else self._chance.choice(values[1:])
-        self._moves_visits = "retain visits" not in options
         return Project(options)
 
     def first_step(self, project):
@@ -64,8 +62,7 @@ class _Chooser:
         return Step((*changes, *(self._visits(project, day) for day in days)), kill_after=self._kill(500))
 
     def _visits(self, project, day):
-        visits = random_visits(self._chance, next(self._numbers), project["visits"], day, moves=self._moves_visits)
-        return LandVisits(visits)
+        return LandVisits(random_visits(self._chance, next(self._numbers), project["visits"], day))
 
     def step(self, model, *, is_early):
         """Choose a step. Files come early, so that the decisions and edits after them have a history to work on."""

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 from tests.lifetime.contents import Content
 from tests.lifetime.forgetting import ForgettingModel
-from tests.lifetime.model import DAYS
 from tests.lifetime.project import OPTIONS, OTHER_NAMES, Kind, Project
-from tests.lifetime.visits import Visits, usual_guest
+from tests.lifetime.visits import Visits
 
 
 class ImpossibleStepError(Exception):
@@ -238,10 +237,6 @@ class Step:
         # Whether a horizon moves before a rebuild or after it is left open.
         may_rebuild = any(edit.kind not in (Kind.LABEL, Kind.RETAIN) for edit in self.of(Edit))
         require(not (model.age() and (may_rebuild or model.depends_on_kept_rows)))
-        # An erasure leaves a note in the sealed versions of a guest to whom a visit had passed with it.
-        guests = {row[:2] for visits in model.visits for row in visits.rows if visits.shape == "events"}
-        moves = any(guest != usual_guest(visit) for visit, guest in guests)
-        require(not moves or (model.project["retain visits"] is None and model.visits_horizon == DAYS.start))
         # Which of several files is held, if together they are a complete delivery with no rows, is left open too.
         require(not model.has_several_empty_files())
         return losing

@@ -69,19 +69,12 @@ class Visits:
         return f"{self.path} of day {self.day}: " + " | ".join(",".join(map(str, row)) for row in self.rows)
 
 
-def usual_guest(visit):
-    return "vwxy".index(visit) % 3 + 1
-
-
-def random_visits(chance, number, shape, day, *, moves):
-    """With `moves`, an event may pass a visit to another guest, and its unchanged note with it."""
+def random_visits(chance, number, shape, day):
     keys = chance.sample("vwxy", chance.randint(2, 4))
     keys += keys[:1] * (shape in ("events", "periods", "timelines"))
     rows = []
     for place, (key, hour) in enumerate(zip(keys, chance.sample(range(24), len(keys)), strict=True)):
         guest, began = chance.randint(1, 3), datetime(2026, 1, day, hour)
-        if shape == "events" and not moves:
-            guest = usual_guest(key)
         action = chance.choices(["set", "delete", "truncate"], [14, 3, 1])[0]
         position = (day * 24 + hour) * 1_000 + number * 5 + place
         ended = chance.choice(["", began + timedelta(hours=5), began + timedelta(hours=50)])

@@ -55,6 +55,8 @@ class Query:
         self.columns: dict[str, QueryColumn] = {}
         self.is_whole = False
         """All of its columns are known."""
+        self.tree: exp.Query | None = None
+        """This is the query with each column's table named, if the parser can follow it."""
         self._read, self._reads_copies = self._known, False
         try:
             tree = sqlglot.parse_one(sql, read=self._dialect)
@@ -65,7 +67,7 @@ class Query:
         # The parser's optimizer fails in many ways on SQL that it does not expect, and the engine may still take that.
         except Exception:
             self.columns.clear()
-            self.is_whole = False
+            self.tree, self.is_whole = None, False
 
     @property
     def tables(self) -> list[CatalogTable]:
@@ -76,6 +78,12 @@ class Query:
     def classes(self) -> Classes:
         tables = self._known.values() if self._reads_copies else self.tables
         return Classes.joined(column_classes for listed in tables for column_classes in listed.classes.values())
+
+    def origin_of(self, table: exp.Table, name: str) -> Origin | None:
+        """Return the origin that a column of one of the query's tables is, if the catalog has that."""
+        listed = self._read.get((table.db.lower(), table.name.lower()))
+        found = listed and not table.alias_column_names and not table.args.get("pivots") and _origin_in(listed, name)
+        return found[0] if found else None
 
     def _is_copy(self, table: exp.Table) -> bool:
         """Return whether a table that the catalog lacks may have the project's values, as a satellite does."""
@@ -102,6 +110,7 @@ class Query:
         tree = annotate_types(tree, tables, dialect=self._dialect)
         if not isinstance(tree, exp.Query):
             return
+        self.tree = tree
         self.is_whole = not any(node.is_star for node in tree.selects)
         nodes = lineage(None, tree, tables, dialect=self._dialect)
         for select in (node for node in tree.selects if not node.is_star):
@@ -123,14 +132,9 @@ class Query:
             is_opaque |= bool(origin.alias_column_names)
             listed = self._read.get((origin.db.lower(), origin.name.lower()))
             name = exp.to_column(node.name).name.lower()
-            own = (
-                {candidate.name.lower(): (key, candidate) for key, candidate in listed.columns.items()}
-                if listed
-                else {}
-            )
-            if listed and name in own:
-                key, column = own[name]
-                origins.append(Origin(listed.layer, listed.name, key if listed.layer == "published" else column.name))
+            if listed and (found := _origin_in(listed, name)):
+                own, column = found
+                origins.append(own)
                 classes.append(listed.classes.get(column.name, Classes()))
                 types.append(None if column.name in listed.estimated else column.type)
             else:
@@ -152,6 +156,14 @@ def calculated_type(sql: str, columns: Mapping[str, DataType | None], dialect: s
     for column in tree.find_all(exp.Column):
         column.replace(exp.cast(exp.null(), _sql_type(columns.get(column.name)), dialect=dialect))
     return _our_type(annotate_types(tree, dialect=dialect).type)
+
+
+def _origin_in(listed: CatalogTable, name: str) -> tuple[Origin, Column] | None:
+    """Return a table's column of this name, with the origin that it is."""
+    for key, column in listed.columns.items():
+        if column.name.lower() == name.lower():
+            return Origin(listed.layer, listed.name, key if listed.layer == "published" else column.name), column
+    return None
 
 
 def _columns_of(listed: CatalogTable, table: str) -> list[Column]:
