@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from dwa_core.frozen import frozen
 from dwa_core.project.resolve.resolved import Satellite
 from dwa_core.project.spec.columns import Column
 
@@ -42,7 +43,7 @@ class Base(NamedTuple):
     """All rows of the keys that can differ are staged. A single snapshot that follows its base needs only new ones."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Replayed:
     """This is one delivery in a batch."""
 
@@ -150,7 +151,7 @@ class Batch:
         return self.queries.get(table, table)
 
 
-@dataclass(frozen=True)
+@frozen
 class Effect:
     """This counts the keys that a batch adds, changes and deletes in one target. The defaults mean "some"."""
 
@@ -159,7 +160,7 @@ class Effect:
     deleted: int = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Audit:
     run_id: int | None
     loaded_at: datetime | None

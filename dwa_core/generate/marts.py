@@ -1,9 +1,10 @@
 """Generates the statements of one refresh of a mart, in their order."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import date, datetime
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.replacing import log_keys, replace_rows
 from dwa_core.generate.tables import member_columns
@@ -13,7 +14,7 @@ from dwa_core.project.resolve.project import Project
 _NEVER = 2**62
 
 
-@dataclass(frozen=True)
+@frozen
 class Refresh:
     """This says how much of a mart one refresh works out again."""
 

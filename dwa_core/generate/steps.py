@@ -1,7 +1,8 @@
 """Describes one target's part in a load."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from dwa_core.frozen import frozen
 from dwa_core.generate.batch import Batch
 from dwa_core.project.resolve.published import Level, Steps, deepest, is_within
 from dwa_core.project.resolve.resolved import Group, Satellite, Target
@@ -9,7 +10,7 @@ from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.technical_columns import INFERRED, VERSION
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     """A step is one target's part in a load. Its properties tell the templates which work can be left out."""
 
