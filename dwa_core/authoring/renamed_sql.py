@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
+
+from dwa_core.project.resolve.parsing import parse_one
 
 _AFTER_SELECT = (exp.Order, exp.Group, exp.Having, exp.Qualify, exp.Distinct)
 
@@ -12,7 +13,7 @@ _AFTER_SELECT = (exp.Order, exp.Group, exp.Having, exp.Qualify, exp.Distinct)
 def with_renamed_names(expression: str, dialect: str, rename: Callable[[str], str]) -> str:
     """Return a calculation or a predicate with new names. `rename` may change the last part of each dotted name."""
     edits = []
-    for column in sqlglot.parse_one(expression, read=dialect, into=exp.Condition).find_all(exp.Column):
+    for column in parse_one(expression, read=dialect, into=exp.Condition).find_all(exp.Column):
         if column.find_ancestor(exp.Select):
             continue  # A subquery is the target's own SQL.
         new = rename(".".join(part.name for part in column.parts)).rpartition(".")[2]
@@ -29,8 +30,8 @@ def with_renamed_columns(sql: str, dialect: str, tables: Collection[str], rename
     The tables and the old names are in lower case.
     """
     try:
-        tree = sqlglot.parse_one(sql, read=dialect)
-    except (SqlglotError, RecursionError):
+        tree = parse_one(sql, read=dialect)
+    except SqlglotError:
         return None
     joins = tree.args.get("joins") or []
     if list(tree.find_all(exp.Query)) != [tree] or any(join.args.get("using") or join.method for join in joins):

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from dwa_core.project.resolve.parsing import parse_one
 from dwa_core.project.spec.types import DataType, Kind
 
 if TYPE_CHECKING:
@@ -129,8 +130,8 @@ def _parsed(sql: str) -> "exp.Expr | None":
     import sqlglot
 
     try:
-        return sqlglot.parse_one(sql, read="tsql")
-    except (sqlglot.errors.SqlglotError, RecursionError):
+        return parse_one(sql, read="tsql")
+    except sqlglot.errors.SqlglotError:
         return None
 
 

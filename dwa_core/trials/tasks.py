@@ -8,6 +8,7 @@ from sqlglot import exp
 from dwa_core.errors import DwaError
 from dwa_core.project.resolve.expressions import ExpressionError
 from dwa_core.project.resolve.graph import Node
+from dwa_core.project.resolve.parsing import parse_one
 from dwa_core.project.resolve.statements import task_statements
 from dwa_core.project.spec.engines import AnyTarget
 from dwa_core.project.spec.followup import Task
@@ -43,8 +44,8 @@ def _is_confined(statement: str, dialect: str, temporary: set[str]) -> bool:
     """
     logging.getLogger("sqlglot").setLevel(logging.ERROR)  # It would log each statement that it does not know.
     try:
-        tree = sqlglot.parse_one(statement, read=dialect)
-    except (sqlglot.errors.SqlglotError, RecursionError):
+        tree = parse_one(statement, read=dialect)
+    except sqlglot.errors.SqlglotError:
         return False
     # A function that the parser does not know may be the user's own, which may write anywhere.
     if tree.find(exp.Anonymous, exp.Command, exp.Into, exp.LocationProperty, exp.NextValueFor):

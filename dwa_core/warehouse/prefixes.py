@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from dwa_core.frozen import frozen
+from dwa_core.project.resolve.parsing import parse_all
 from dwa_core.project.spec.engines import AnyTarget
 from dwa_core.project.spec.naming import SCHEMAS
 
@@ -104,8 +105,8 @@ class SchemaPrefix:
 
         logging.getLogger("sqlglot").setLevel(logging.ERROR)  # It would log each statement that it does not know.
         try:
-            trees = sqlglot.parse(sql, read=self.dialect)
-        except (sqlglot.errors.SqlglotError, RecursionError):
+            trees = parse_all(sql, read=self.dialect)
+        except sqlglot.errors.SqlglotError:
             return
         for tree in filter(None, trees):
             for column in tree.find_all(sqlglot.exp.Column):

@@ -165,3 +165,8 @@ def test_messages_and_events():
             parse(garbled(chance, text) if chance.random() < 0.4 else json.dumps(altered(chance, json.loads(text))))
             read += 1
     assert 0 < read < 3 * ROUNDS
+
+
+def test_sql_that_makes_the_parser_itself_fail_is_an_ordinary_mistake():
+    with pytest.raises(ExpressionError, match="not one SQL expression"):
+        with_names("CAST(v AS DECIMAL([], 2))", "tsql", str.upper)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from dwa_core.frozen import frozen
+from dwa_core.project.resolve.parsing import parse_one
 from dwa_core.project.resolve.published import PROVIDED, Field, deepest, is_within
 from dwa_core.project.resolve.resolved import Expression
 from dwa_core.project.spec.problems import Place, suggestion
@@ -132,8 +133,8 @@ def _parse(sql: str, dialect: str, *, is_filter: bool, may_vary: bool, may_query
     )
     try:
         tokens = sqlglot.tokenize(sql, read=dialect)
-        tree = sqlglot.parse_one(sql, read=dialect, into=exp.Condition)
-    except (sqlglot.errors.SqlglotError, RecursionError):
+        tree = parse_one(sql, read=dialect, into=exp.Condition)
+    except sqlglot.errors.SqlglotError:
         raise invalid from None
     # Of some garbled text, sqlglot makes a name that stands nowhere in it.
     is_odd = any("end" not in part.meta for column in tree.find_all(exp.Column) for part in column.parts)

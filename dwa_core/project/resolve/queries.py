@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.lineage import Node, lineage
 from sqlglot.optimizer.annotate_types import annotate_types
@@ -13,6 +12,7 @@ from dwa_core.frozen import frozen
 from dwa_core.project.marts.resolved import Origin
 from dwa_core.project.resolve.catalog import Catalog, CatalogTable
 from dwa_core.project.resolve.classes import Classes
+from dwa_core.project.resolve.parsing import parse_one
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.technical_columns import (
@@ -59,7 +59,7 @@ class Query:
         """This is the query with each column's table named, if the parser can follow it."""
         self._read, self._reads_copies = self._known, False
         try:
-            tree = sqlglot.parse_one(sql, read=self._dialect)
+            tree = parse_one(sql, read=self._dialect)
             named = {(table.db.lower(), table.name.lower()) for table in tree.find_all(exp.Table)}
             self._read = {name: listed for name, listed in self._known.items() if name in named}
             self._reads_copies = any(map(self._is_copy, tree.find_all(exp.Table)))
@@ -152,7 +152,7 @@ class Query:
 
 def calculated_type(sql: str, columns: Mapping[str, DataType | None], dialect: str) -> DataType | None:
     """Estimate the type of an expression over these columns."""
-    tree = sqlglot.parse_one(sql, read=dialect)
+    tree = parse_one(sql, read=dialect)
     for column in tree.find_all(exp.Column):
         column.replace(exp.cast(exp.null(), _sql_type(columns.get(column.name)), dialect=dialect))
     return _our_type(annotate_types(tree, dialect=dialect).type)

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
+
+from dwa_core.project.resolve.parsing import parse_one
 
 T = TypeVar("T")
 
@@ -15,8 +16,8 @@ def with_stand_ins(
 ) -> tuple[str, set[str]]:
     """Return the query with a stand-in for each of the tables, which are named as `schema.table`; and those it has."""
     try:
-        tree = sqlglot.parse_one(sql, read=dialect)
-    except (SqlglotError, RecursionError):
+        tree = parse_one(sql, read=dialect)
+    except SqlglotError:
         return sql, set()
     edits, found = [], set()
     for node in tree.find_all(exp.Table, exp.Column):

@@ -6,11 +6,11 @@ not describe, a function that may be the user's own, a pivot. Where a name could
 
 from collections.abc import Sequence
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from dwa_core.project.resolve.exposure import UNKNOWN, Exposure, TracedColumns
+from dwa_core.project.resolve.parsing import parse_one
 
 _SELECT_PARTS = {
     *("expressions", "from_", "joins", "with_", "distinct", "where", "group", "having", "qualify", "windows"),
@@ -34,7 +34,7 @@ _Scope = list[tuple[str, TracedColumns]]
 def trace(sql: str, dialect: str, exposure: Exposure) -> TracedColumns:
     """Return what is proved about the columns of a query."""
     try:
-        tree, tracer = sqlglot.parse_one(sql, read=dialect), _Tracer(exposure)
+        tree, tracer = parse_one(sql, read=dialect), _Tracer(exposure)
         return TracedColumns(others=True) if tracer.reads_nothing_sensitive(tree) else tracer.of(tree, [])
     except (SqlglotError, RecursionError):
         return UNKNOWN
