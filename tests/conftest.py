@@ -87,7 +87,7 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("live") and re.search("sqlserver|fabric", os.environ.get("DWA_TEST_TARGET", "")):
         from tests.tsql import LEFT_OUT
 
-        if reason := LEFT_OUT.get(item.originalname):
+        if reason := LEFT_OUT.get(item.originalname) or LEFT_OUT.get(item.name):
             pytest.skip(reason)
 
 

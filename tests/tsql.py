@@ -41,6 +41,7 @@ LEFT_OUT = {
     "test_a_sql_task_runs_its_statements_from_a_file_with_its_variables": "its file has CREATE TABLE AS",
     "test_a_check_cannot_write": "T-SQL has no function that writes; test_tsql.py has what follows a query",
     "test_any_value_that_a_calculation_fails_on_only_holds_its_delivery": "it needs PostgreSQL's timezone()",
+    "test_a_member_keeps_such_a_value_in_a_dimension_that_joins_tables[live-using]": "T-SQL has no USING",
 }
 """The shared tests that a live T-SQL target does not get, each with the reason."""
 

@@ -93,7 +93,7 @@ SALES = "core.sale AS s LEFT JOIN core.buyer AS b ON b.id = s.buyer_id"
     [
         f"SELECT b.id, s.id AS buyer, b.city FROM {SALES}",
         f"SELECT s.id, s.buyer_id AS buyer, TRIM(b.city) AS city FROM {SALES}",
-        "SELECT id, s.buyer_id AS buyer, city FROM core.sale AS s JOIN core.buyer USING (id)",
+        pytest.param("SELECT id, s.buyer_id AS buyer, city FROM core.sale AS s JOIN core.buyer USING (id)", id="using"),
         "WITH b AS (SELECT * FROM core.buyer) SELECT s.id, s.buyer_id AS buyer, city FROM core.sale AS s, b"
         " WHERE s.id > 0 AND b.id = s.buyer_id",
         "SELECT s.id, s.buyer_id AS buyer, b.city FROM core.sale AS s JOIN mart.home AS b ON b.id = s.buyer_id"

@@ -241,8 +241,9 @@ def test_chinooks_sales_star_needs_no_sql(site, public_data):
         ],
     )
     chinook.land(chinook.declare(site, folder), folder, *chinook.TABLES).load()
-    joined = "mart.fact_sales " + " ".join(
-        f"JOIN mart.dim_{each} USING (dim_{each}_key)" for each in ("customer", "track", "date")
+    joined = "mart.fact_sales AS f " + " ".join(
+        f"JOIN mart.dim_{each} AS {each[0]} ON {each[0]}.dim_{each}_key = f.dim_{each}_key"
+        for each in ("customer", "track", "date")
     )
     known = "country IS NOT NULL AND artist IS NOT NULL AND genre IS NOT NULL AND album IS NOT NULL AND year > 0"
     assert site.rows(f"SELECT SUM(amount), COUNT(*) FROM {joined} WHERE {known}") == [(chinook.TOTAL, 2240)]

@@ -109,7 +109,7 @@ def test_a_failure_after_any_call_to_storage_or_a_queue_is_mended_by_the_timer(c
     cloud.site.simple()
     cloud.push().timer()
     for number, last in enumerate(places(17)):
-        cloud.upload(f"t_{2000 + number}-01-01.csv", f"id,v\n1,{number}\n")
+        cloud.upload(f"t_{1900 + number}-01-01.csv", f"id,v\n1,{number}\n")
         with failing_after(last, monkeypatch, (RequestsTransport, "send")) as failures:
             work_off(cloud)
         # What the failure left is given up on: its message, and any lease that it had only just been given.
