@@ -69,7 +69,8 @@ class SourceErasure:
         changes = [each for own in found for each in self._changes(own)]
         unerased = [(each, own) for each in changes if (own := self._contents_with_values(each))]
         contents = sorted({number for _, own in unerased for number in own})
-        follow = self._erase_derived(found, unerased, is_full_sweep=after is None) if found else []
+        is_new = not ledger.read(Swept, kind="source", name=source.name, erasures=swept.erasures)
+        follow = self._erase_derived(found, unerased, is_full_sweep=after is None, is_new=is_new) if found else []
         self._services.scratch.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=self._services.scratch) as scratch:
             if contents or after is None:
@@ -144,15 +145,25 @@ class SourceErasure:
                 yield Publication(self._published, content_id, "", {level.steps: path}, None)
 
     def _erase_derived(
-        self, found: Sequence[FoundRecords], unerased: Sequence[tuple[LevelChange, list[int]]], *, is_full_sweep: bool
+        self,
+        found: Sequence[FoundRecords],
+        unerased: Sequence[tuple[LevelChange, list[int]]],
+        *,
+        is_full_sweep: bool,
+        is_new: bool,
     ) -> list[Ref]:
-        """Erase what the marts and the ledger have of the records. Return the groups and marts to run again."""
+        """Erase what the marts and the ledger have of the records. Return the groups and marts to run again.
+
+        `is_new` says that the source has yet to be swept for some erasure.
+        """
         ledger, source, seen = self._ledger, self._source, work_name(self._ledger.dialect, "seen")
         stage = ledger.dialect.d.work_table(seen, self._sql.with_shared(source.name, [each.table for each in found]))
         rejections = self._session.query(self._sql.rejections(source.name, seen), [stage])
         quoted = [row for row in rejections if row["value"] not in (None, "", MASK)]
         if not unerased and not quoted:
             return []
+        # A group quotes a rejected row's key each time that it loads the row, so that alone is no cause to load again.
+        is_full_sweep &= is_new or bool(unerased) or not all(row["mapping_group"] for row in quoted)
         marts = [
             each
             for each in self._project.marts.values()

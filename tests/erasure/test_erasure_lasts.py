@@ -223,3 +223,19 @@ def test_a_field_that_becomes_sensitive_in_a_rebuild_takes_along_what_a_mart_had
     assert "mart.dim" in places_with(site, "Zygoma")
     declare(sensitive("v"), 2)
     assert places_with(site.load(rebuild=True), "Zygoma", "Xyster") == []
+
+
+def test_an_erased_row_that_a_group_still_rejects_is_not_loaded_again_for_each_change(site):
+    def declare(**labels):
+        return site.declare(
+            source("t", "id", "buyer:Integer", "v", sensitive("note"), maxRejectedRows=5),
+            [model("Buyer", "*Id:Integer"), model("Sale", "*Id", "V", relations=[{"to": "Buyer"}], **labels)],
+            group("t", "id>Sale.Id", "buyer>Buyer.Id", "v>Sale.V"),
+        )
+
+    declare()
+    site.deliver(1, "s1,1,a,x", "s1,1,b,x", "s2,2,c,y", header="id,buyer,v,note").run()
+    erase(site, "Buyer", "1")
+    runs = site.table("dwa.runs", "run_id")
+    declare(description="Something that was sold.").run()
+    assert site.table("dwa.runs", "run_id") == runs
