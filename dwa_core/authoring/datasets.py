@@ -32,7 +32,7 @@ _GENERATED = {
 
 @dataclass
 class Dataset:
-    """The files that one source would read, with the pattern that matches them."""
+    """Holds the files that one source would read, with the pattern that matches them."""
 
     pattern: str
     paths: list[str]

@@ -17,7 +17,7 @@ LAYERS = {"sources": "published", "models": "core", "marts": "mart"}
 
 @frozen
 class Dependent:
-    """A declaration that names another one."""
+    """Points to a declaration that names another one."""
 
     kind: str
     name: str

@@ -33,7 +33,7 @@ class _Object:
 
 @dataclass
 class Draft:
-    """A drafted source, with the objects and the group that load it."""
+    """Holds a drafted source, with the objects and the group that load it."""
 
     name: str
     _: KW_ONLY
@@ -46,7 +46,7 @@ class Draft:
 
 @dataclass
 class FileDraft(Draft):
-    """A draft that is made from sample files."""
+    """Holds a draft that is made from sample files."""
 
     dataset: Dataset
     profile: Profile

@@ -25,7 +25,7 @@ _NEWER = f"was changed by someone else after you opened it. {_UNSAVED}"
 
 
 class Store(Protocol):
-    """The place where a project's files are kept: a folder, or a blob container."""
+    """Stands for the place where a project's files are kept: a folder, or a blob container."""
 
     def version(self) -> str | None: ...
 
@@ -40,7 +40,7 @@ class Store(Protocol):
 
 @frozen
 class Saved:
-    """The result of a save."""
+    """Reports the result of a save."""
 
     item: Item | None
     left_behind: list[str]

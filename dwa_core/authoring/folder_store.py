@@ -19,7 +19,7 @@ _BYTES_AS_TEXT = "latin-1"
 
 
 class FolderStore:
-    """A project's files in a folder.
+    """Keeps a project's files in a folder.
 
     Files can only be replaced one by one. So a save first notes how to undo itself, and readers wait for it.
     """

@@ -24,7 +24,7 @@ _LEAST_SIMILARITY = 0.8
 
 @frozen
 class ShownField:
-    """A source's field, as the mapping page lists it."""
+    """Describes a source's field, as the mapping page lists it."""
 
     key: str
     name: str
@@ -37,7 +37,7 @@ class ShownField:
 
 @frozen
 class Link:
-    """A mapping from a field to an attribute."""
+    """Describes a mapping from a field to an attribute."""
 
     position: int | None
     """This is its index in the group's mappings, or None if autoMap makes it or it is only suggested."""
@@ -49,7 +49,7 @@ class Link:
 
 @frozen
 class Orphan:
-    """A mapping that names a field, an object or an attribute that does not exist."""
+    """Describes a mapping that names a field, an object or an attribute that does not exist."""
 
     position: int | None
     """This is its index in the group's mappings, or None for autoMap."""

@@ -20,7 +20,7 @@ _LAST_PUSHED = "pushed.zip"
 
 
 class ProjectStore:
-    """A project's files, as one archive in the container of an environment."""
+    """Keeps a project's files as one archive in the container of an environment."""
 
     def __init__(self, account: Account, environment: str | None) -> None:
         self.environment = environment or None
@@ -47,7 +47,7 @@ class ProjectStore:
 
 
 class Checkout:
-    """A folder that is pushed to a store or pulled from it. It remembers which files the two last had in common."""
+    """Pushes a folder to a store or pulls it, and remembers which files the two last had in common."""
 
     def __init__(self, folder: Path, store: ProjectStore) -> None:
         self._folder, self._store = folder, store

@@ -16,7 +16,7 @@ from dwa_core.project.spec.naming import loose, words
 
 
 class AttributeRenames:
-    """New names for some attributes of one object, and what those change in the project.
+    """Holds new names for some attributes of one object, and what those change in the project.
 
     What the names in marts and checks mean is known only in a valid project. In any other, only objects and mappings
     follow.

@@ -87,7 +87,7 @@ def _former_identity(entry: Any) -> str | None:
 
 @frozen
 class _Entry:
-    """The place in the text of a key with its value, or of a dash with its item."""
+    """Marks the place in the text of a key with its value, or of a dash with its item."""
 
     lead: str
     """This is the text since the entry before: the line break, comments and the indent."""

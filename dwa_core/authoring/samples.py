@@ -28,7 +28,7 @@ _SAMPLES_OF_A_DATASET, _MOST_UNREAD, _MOST_OFFERED = 3, 2_000, 50
 
 @frozen
 class Upload:
-    """A file that was sent to the console."""
+    """Holds a file that was sent to the console."""
 
     name: str
     content: bytes
@@ -44,7 +44,7 @@ class Upload:
 
 @frozen
 class Sample:
-    """Local copies of some files of one dataset."""
+    """Holds local copies of some files of one dataset."""
 
     dataset: Dataset
     copies: dict[str, Path]

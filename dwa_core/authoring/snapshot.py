@@ -31,7 +31,7 @@ _OPEN_SETTINGS = ("naming", "configurations", "overrides", "retain")
 
 @frozen
 class Item:
-    """One declaration, such as a source or a mart, as it is written."""
+    """Holds one declaration, such as a source or a mart, as it is written."""
 
     name: str
     file: str
@@ -45,7 +45,7 @@ class Item:
 
 
 class Snapshot:
-    """A project's files, with their values and their problems. No `${NAME}` is expanded in it."""
+    """Holds a project's files, with their values and their problems. No `${NAME}` is expanded in it."""
 
     def __init__(self, files: ProjectFiles, environment: str | None, earlier: "Snapshot | None" = None) -> None:
         self.files = files

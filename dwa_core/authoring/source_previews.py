@@ -28,7 +28,7 @@ _MOST_PATHS, _LONGEST_VALUE = 50, 200
 
 @frozen
 class SampleRows:
-    """The first rows of the records, or of one list."""
+    """Holds the first rows of the records, or of one list."""
 
     label: str
     fields: list[str]

@@ -46,7 +46,7 @@ class MartShape:
 
 @frozen
 class ReachableAttribute:
-    """An attribute that a mart can name: its object's own, or a parent's."""
+    """Describes an attribute that a mart can name: its object's own, or a parent's."""
 
     name: str
     is_key: bool
@@ -67,7 +67,7 @@ class MartDraft:
 
 @frozen
 class DimensionOption:
-    """A dimension that a fact could have."""
+    """Describes a dimension that a fact could have."""
 
     label: str
     use: Values

@@ -27,7 +27,7 @@ _CHANGE_WORDS = {"modified", "updated", "changed", "update"}
 
 @dataclass
 class SourceTable:
-    """A table of another database, with the draft that is made from it."""
+    """Pairs a table of another database with the draft that is made from it."""
 
     draft: Draft
     table: str
@@ -50,7 +50,7 @@ class _Object:
 
 @dataclass
 class _Relation:
-    """A foreign key to the table of another object."""
+    """Describes a foreign key to the table of another object."""
 
     parent: _Object
     columns: dict[str, str]

@@ -32,7 +32,7 @@ _PATH_FAULTS = {
 
 @frozen
 class Call:
-    """One invocation of a command, with the options that all commands take."""
+    """Represents one invocation of a command, with the options that all commands take."""
 
     folder: Path | None
     environment: str | None

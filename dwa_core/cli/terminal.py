@@ -22,7 +22,7 @@ _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 
 @dataclass
 class Work:
-    """A piece of work on display: its meter, and when that was last seen to move."""
+    """Follows a piece of work on display: its meter, and when that was last seen to move."""
 
     meter: Meter
     started: float

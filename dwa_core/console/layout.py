@@ -36,7 +36,7 @@ class Diagram(BaseModel):
 
 @dataclass
 class Layout:
-    """Where a diagram's boxes, lines and frames are to be drawn."""
+    """Says where a diagram's boxes, lines and frames are to be drawn."""
 
     width: float = 0
     height: float = 0

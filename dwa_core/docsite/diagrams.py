@@ -16,7 +16,7 @@ Line = tuple[str, str]
 
 @frozen
 class Drawing:
-    """A diagram of some entries, laid out."""
+    """Holds a diagram of some entries, laid out."""
 
     ids: list[str]
     layout: Layout

@@ -59,7 +59,7 @@ class Relation:
 
 @frozen
 class Entry:
-    """One page of the site."""
+    """Describes one page of the site."""
 
     id: str
     kind: str

@@ -16,7 +16,7 @@ Names = tuple[str, ...]
 
 @frozen
 class Join:
-    """Columns that hold the key of another table in the same schema."""
+    """Names columns that hold the key of another table in the same schema."""
 
     columns: Names
     parent: Ref
@@ -27,7 +27,7 @@ class Join:
 
 @frozen
 class PublicTable:
-    """A table that users query, with its key and its joins."""
+    """Describes a table that users query, with its key and its joins."""
 
     owner: Ref
     table: Table

@@ -8,7 +8,7 @@ from dwa_core.warehouse.interfaces import Row, Session
 
 
 class Query(NamedTuple):
-    """A query whose rows may come in any order, with the names of its columns."""
+    """Holds a query whose rows may come in any order, with the names of its columns."""
 
     sql: str
     columns: Sequence[str]

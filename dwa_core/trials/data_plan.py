@@ -235,7 +235,7 @@ class _Trial:
 
 
 class _SeenFiles:
-    """A view of the published location that lists only some of its files."""
+    """Gives a view of the published location that lists only some of its files."""
 
     def __init__(self, files: Files, listed: list[StoredFile]) -> None:
         self._files, self._listed = files, listed

@@ -29,7 +29,7 @@ _PARSERS: dict[type, Callable[[str], object]] = {
 
 @frozen
 class Result:
-    """The columns and all rows of a table."""
+    """Holds the columns and all rows of a table."""
 
     columns: list[str]
     rows: list[Values]

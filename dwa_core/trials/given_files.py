@@ -35,7 +35,7 @@ def with_files_only(written: Declarations) -> Declarations:
 
 
 class GivenFiles:
-    """The files that a test gives, which stand in for the published location."""
+    """Holds the files that a test gives, which stand in for the published location."""
 
     def __init__(self) -> None:
         self._files: dict[str, tuple[StoredFile, bytes | Path]] = {}

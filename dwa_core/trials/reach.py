@@ -10,7 +10,7 @@ from dwa_core.trials.scope import Dependencies, closure
 
 
 class Reach:
-    """The parts of a project that a change reaches. They have their new names, even before the renames are made."""
+    """Names the parts of a project that a change reaches. They have their new names, even before any rename is made."""
 
     def __init__(self, changes: Changes) -> None:
         self._comparison = comparison = changes.comparison

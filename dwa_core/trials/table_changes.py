@@ -20,7 +20,7 @@ _NUMBERS = {Kind.INTEGER, Kind.DECIMAL}
 
 @frozen
 class Sample:
-    """One value that would change."""
+    """Holds one value that would change."""
 
     key: dict[str, Any]
     valid_from: datetime | None
@@ -77,7 +77,7 @@ class DataPlan:
 
 @frozen
 class Pair:
-    """A column that both sides have."""
+    """Names a column that both sides have."""
 
     alias: str
     before: Column
@@ -99,7 +99,7 @@ class Pair:
 
 @frozen
 class Sides:
-    """A table before and after a change, under the same names, and with only the columns to compare."""
+    """Holds a table before and after a change, under the same names, and with only the columns to compare."""
 
     name: str
     before: Table

@@ -44,7 +44,7 @@ class TestResult:
 
 @frozen
 class Outcome:
-    """The scratch warehouse after a test's files have been loaded."""
+    """Holds the scratch warehouse after a test's files have been loaded."""
 
     scratch: Scratch
     status: Status
