@@ -61,10 +61,8 @@ def finish_erasures(services: Services, ledger: Ledger) -> None:
     """Mark the erasures as finished once every load and mart has followed, and have free space purged."""
     if not (unfinished := [each.erasure_id for each in Erasures.read(ledger).all if not each.finished_at]):
         return
-    is_swept, project = not _Sweep(services, ledger).owed(None, with_paused=True), services.project
-    standings = Standings.read(ledger, project)
-    is_loaded = not any(any(flow.deliveries.values()) for flow in standings.flows.values())
-    if is_swept and is_loaded and all(standings.of[name].state == "current" for name in project.marts):
+    is_swept = not _Sweep(services, ledger).owed(None, with_paused=True)
+    if is_swept and Standings.read(ledger, services.project).is_caught_up:
         if ledger.dialect.can.keeps_files:
             request_purge(services.warehouse.folder)
         ledger.commit([ledger.update(Erasure, {"finished_at": now()}, erasure_id=unfinished)])

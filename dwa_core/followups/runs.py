@@ -6,28 +6,34 @@ from secrets import token_hex
 from dwa_core.errors import UnknownNameError
 from dwa_core.followups.recording import FollowUpRun, outcome_of
 from dwa_core.hosting.interfaces import BusyError
-from dwa_core.ledger.engine_types import with_deployed_types
+from dwa_core.ledger.engine_types import types_query, with_deployed_types
 from dwa_core.ledger.ledger import Ledger, claim_in
 from dwa_core.ledger.messages import FollowUp, follow_up
 from dwa_core.ledger.records import CheckResult, Progress, TaskRun
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.standings import Standings
+from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.problems import suggestion
+from dwa_core.project.spec.refs import Ref
 
 
 def run_followup(services: Services, name: str, failure: str | None = None) -> None:
     """Run a follow-up if it is ready. With `failure`, it is not run but recorded as having failed."""
-    node = services.project.graph.nodes[name]
+    project = services.project
+    node = project.graph.nodes[name]
     with services.locks.hold([follow_up(name)]):
         with services.ledger() as ledger:
-            standings, (claimed,) = Standings.read_with(ledger, services.project, [ledger.claim_query(node.ref)])
+            queries = [ledger.claim_query(node.ref), types_query(ledger)]
+            standings, (claimed, types) = Standings.read_with(
+                ledger, project, queries, part=project.graph.deciding(name), also=_sharing_logs(project, name)
+            )
             claim = claim_in(claimed, node.ref, services.fingerprint)
             if standings.of[name].state != "ready":
                 return
-            if claim.erasures and follow_erasures(services, ledger):
+            if claim.erasures and follow_erasures(services, ledger, standings):
                 services.send(FollowUp(name=name))
                 return
-            typed = services if node.ref.kind == "task" else with_deployed_types(services, standings)
+            typed = services if node.ref.kind == "task" else with_deployed_types(services, types)
         run = FollowUpRun(typed, node, claim, standings)
         with services.observer.working(f"running {name}"):
             result = _run(run, failure)
@@ -37,12 +43,24 @@ def run_followup(services: Services, name: str, failure: str | None = None) -> N
             follow_erasures(services, ledger)
 
 
-def follow_erasures(services: Services, ledger: Ledger) -> bool:
-    """Apply the erasures that are owed, and finish those that are complete. Return whether any was owed."""
+def _sharing_logs(project: Project, name: str) -> list[Ref]:
+    """List the objects and dimensions whose changed keys a mart follows, and the facts that follow its own."""
+    if not (mart := project.marts.get(name)):
+        return []
+    followed = [*(hop.entity.ref for hop in mart.hops), *(role.dimension.ref for role in mart.roles)]
+    return [*followed, *(fact.ref for fact, _ in project.uses_of(mart))]
+
+
+def follow_erasures(services: Services, ledger: Ledger, standings: Standings | None = None) -> bool:
+    """Apply the erasures that are owed, and finish those that are complete. Return whether any was owed.
+
+    None is complete if `standings`, which the caller has just read, show work that is left.
+    """
     from dwa_core.erasure.sweep import finish_erasures, take_up_erasures
 
     was_owed = take_up_erasures(services, ledger)
-    finish_erasures(services, ledger)
+    if was_owed or not standings or standings.is_caught_up:
+        finish_erasures(services, ledger)
     return was_owed
 
 
@@ -83,7 +101,7 @@ def run_checks_now(services: Services, name: str | None) -> Iterator[CheckResult
     if name and name not in checks:
         raise UnknownNameError(f'There is no check "{name}". {suggestion(name, checks)}')
     with services.ledger() as ledger:
-        services = with_deployed_types(services, Standings.read(ledger, services.project))
+        services = with_deployed_types(services, ledger.session.query(types_query(ledger).sql))
     for node in [checks[name]] if name else sorted(checks.values(), key=lambda check: check.rank):
         with services.observer.working(f"running {node.name}"):
             result = run_check(services, node, token_hex(16))

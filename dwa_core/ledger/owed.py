@@ -152,6 +152,20 @@ def owed_to(
     return found
 
 
+def owed_for_lookups(ledger: Ledger, groups: Iterable[Group]) -> dict[str, list[Owed]]:
+    """Return what is owed to those groups whose lookups now see other deliveries than at a load.
+
+    For any other group, the warehouse's own comparison is the whole answer. That is told from two plain queries.
+    """
+    if not (looking := {group.name: group for group in groups if group.lookups}):
+        return {}
+    accepted = looked_up(ledger, looking.values())
+    windows = {name: LookupWindows(group, accepted) for name, group in looking.items()}
+    applied = ledger.distinct(Applied, ["mapping_group", "delivery_time", "lookups"], mapping_group=list(looking))
+    behind = {name for name, moment, stamp in applied if stamp != windows[name].stamp(moment)}
+    return owed_to(ledger, [looking[name] for name in sorted(behind)], accepted)
+
+
 def _within(row: dict[str, Any], prefix: str, record: type[R]) -> R | None:
     """Take one side of an outer join out of its row."""
     values = {name.removeprefix(prefix): value for name, value in row.items() if name.startswith(prefix)}

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.ledger import Ledger, names_of
-from dwa_core.ledger.owed import looked_up, owed_to
+from dwa_core.ledger.owed import owed_for_lookups
 from dwa_core.ledger.queries import Query
 from dwa_core.ledger.records import Progress
-from dwa_core.project.resolve.graph import Graph, Node
+from dwa_core.project.resolve.graph import Node
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.resolved import Group
 from dwa_core.project.spec.refs import PROJECT, Ref
@@ -33,8 +33,6 @@ class Stamps(NamedTuple):
     owed: int = 0
     due_at: datetime | None = None
     logged_since: int = 0
-    types: str | None = None
-    """A mart's column types, as its definition has them."""
     has_horizon: bool = False
     """A source has sealed deliveries, or a group has read those."""
 
@@ -121,9 +119,15 @@ class Standings:
         return cls.read_with(ledger, project, [], running)[0]
 
     @classmethod
+    def about(cls, ledger: Ledger, project: Project, name: str) -> "Standings":
+        """Read only what is needed to tell of one source or follow-up."""
+        return cls.read_with(ledger, project, [], part=project.graph.deciding(name))[0]
+
+    @classmethod
     def around(cls, ledger: Ledger, project: Project, names: Iterable[str]) -> "Standings":
         """Read only what is needed to tell of some sources and follow-ups, and of all that waits for them."""
-        return cls.read_with(ledger, project, [], part=_part_around(project.graph, names))[0]
+        graph = project.graph
+        return cls.read_with(ledger, project, [], part=graph.deciding(*graph.after(*names)))[0]
 
     @classmethod
     def read_with(
@@ -133,20 +137,23 @@ class Standings:
         others: Sequence[Query],
         running: Collection[str] = (),
         part: Collection[str] | None = None,
+        also: Iterable[Ref] = (),
     ) -> tuple["Standings", list[list[Row]]]:
-        """Read the standings, and the rows of some other queries, which are no later than those."""
+        """Read the standings, and the rows of some other queries, which are no later than those.
+
+        With `part`, only the stamps and progress of those names are read, and of what is in `also`.
+        """
         groups = _loading(project, project.sources if part is None else part)
-        looking = [group for group in groups if group.lookups]
-        owed = owed_to(ledger, looking, looked_up(ledger, looking))
+        owed = owed_for_lookups(ledger, groups)
         has_progress = project.graph.nodes or any(published.source.is_fetched for published in project.sources.values())
         columns = names_of(Progress) if has_progress else []
-        refs = [PROJECT, *map(project.ref_of, sorted(part)), *(group.ref for group in groups)] if part else None
+        refs = [PROJECT, *map(project.ref_of, sorted(part)), *(group.ref for group in groups), *also] if part else None
         names = [*(f"own_{name}" for name in columns), "kind", "name", *Stamps._fields]
         *answers, rows = ledger.query_all(*others, Query(ledger.macros.standings(groups, columns, refs), names))
         runs = ([row.pop(f"own_{name}") for name in columns] for row in rows)
         progress = [Progress(*values) for values in runs if any(values)]
         stamps = {Ref(row.pop("kind"), row.pop("name")): Stamps(**row) for row in rows}
-        for group in (group for group in looking if group.ref in stamps):
+        for group in (group for group in groups if group.name in owed and group.ref in stamps):
             stamps[group.ref] = stamps[group.ref]._replace(owed=max(stamps[group.ref].owed, len(owed[group.name])))
         return cls(project, stamps, progress, running, part), answers
 
@@ -159,8 +166,10 @@ class Standings:
         return any(stamp.is_paused for stamp in self._stamps.values())
 
     @property
-    def mart_types(self) -> list[tuple[str, str | None]]:
-        return [(ref.name, stamps.types) for ref, stamps in self._stamps.items() if ref.kind == "mart"]
+    def is_caught_up(self) -> bool:
+        """Return whether no group is owed a load and every mart is current, among those that it tells of."""
+        is_loaded = not any(any(flow.deliveries.values()) for flow in self.flows.values())
+        return is_loaded and all(own.state == "current" for name, own in self.of.items() if name in self._project.marts)
 
     def stamps_of(self, subject: str | Ref) -> Stamps:
         """Return the stamps of anything. A plain name is that of a source or a follow-up."""
@@ -280,25 +289,11 @@ def snapshot_differs(progress: Progress, definition: int | None, requests: int) 
 
 
 def awaits_tasks(ledger: Ledger, project: Project, source: str) -> bool:
-    return bool(project.graph.upstream[source] and Standings.around(ledger, project, [source]).gates(source))
+    return bool(project.graph.upstream[source] and Standings.about(ledger, project, source).gates(source))
 
 
 def _loading(project: Project, sources: Collection[str]) -> list[Group]:
     return [group for group in project.groups.values() if group.targets and group.source.name in sources]
-
-
-def _part_around(graph: Graph, names: Iterable[str]) -> set[str]:
-    """Return these names, all that waits for them, and all that the state of any of those depends on."""
-    found = set(names)
-    for name in graph.order:
-        if not found.isdisjoint(graph.upstream[name]):
-            found.add(name)
-    unseen = list(found)
-    for name in unseen:
-        needed = {*graph.upstream[name], *(graph.nodes[name].before if name in graph.nodes else ())} - found
-        found |= needed
-        unseen += needed
-    return found
 
 
 def _digest(stamps: list[object]) -> str:

@@ -78,7 +78,7 @@ def _confirm_types(services: Services, name: str) -> None:
             is_unasked = any(
                 row["types"] is None for row in ledger.select(Definition, ["types"], kind="mart", name=name)
             )
-            is_due = is_unasked and Standings.around(ledger, services.project, [name]).of[name].state == "ready"
+            is_due = is_unasked and Standings.about(ledger, services.project, name).of[name].state == "ready"
         if is_due:
             deploy(services, asks_again=True)
 
@@ -87,7 +87,7 @@ def _arrive(services: Services, source: str, paths: Sequence[str]) -> None:
     if services.project.graph.upstream[source]:
         # Each arrival asks for pre-processing anew, so a steady stream would keep the loads from ever starting.
         with services.ledger() as ledger:
-            if Standings.around(ledger, services.project, [source]).of[source].state == "waiting":
+            if Standings.about(ledger, services.project, source).of[source].state == "waiting":
                 hint_loads(services, source)
                 raise BusyError(str(Ref("source", source)))
     changed = kind_of(services, services.project.sources[source]).arrive(paths)
@@ -123,12 +123,11 @@ def _drop_old_data(services: Services, name: str) -> None:
 def _complete(services: Services, names: Sequence[str]) -> None:
     """Hint what waited for a name, in a fixed number of queries whatever the size of the graph."""
     graph = services.project.graph
-    awaited = {name for upstream in graph.upstream.values() for name in upstream}
-    if not (names := [name for name in names if name not in graph.nodes or name in awaited]):
+    if not (names := [name for name in names if name not in graph.nodes or graph.downstream[name]]):
         return
     with services.ledger() as ledger:
         standings = Standings.around(ledger, services.project, names)
-        if standings.has_erasures and follow_erasures(services, ledger):
+        if standings.has_erasures and follow_erasures(services, ledger, standings):
             standings = Standings.around(ledger, services.project, names)
     for name in names:
         _hint_after(services, standings, name)

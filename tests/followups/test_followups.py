@@ -214,6 +214,15 @@ def test_completions_read_only_their_part_of_the_graph_and_those_of_a_run_do_so_
         assert len(statements) == 1
 
 
+def test_a_followup_reads_only_the_standings_of_what_it_waits_for(site, statements):
+    two_sources(site, task("first", "x"), task("second", "first"), task("third", "second"), task("other", "y")).load()
+    with site.opened() as embedded:
+        statements.clear()
+        handle(embedded.services, messages.FollowUp(name="second"))
+    (query,) = (statement for statement in statements if "dwa.followups" in statement)
+    assert [name for name in ("x", "y", "first", "third", "other") if f"'{name}'" in query] == ["x", "first"]
+
+
 def test_a_steady_stream_of_files_does_not_keep_loads_behind_their_pre_processing(site):
     with two_sources(site, task("first", type="pre-processing", before=["x"])).load().opened() as embedded:
         site.deliver(1, "1,a", name="x")

@@ -1,6 +1,6 @@
 """Holds the dependency graph of sources, marts, tasks and checks."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Literal
@@ -70,10 +70,31 @@ class Graph:
                 found.add(name)
         return found
 
-    def after(self, name: str) -> set[str]:
-        """Return the name, and all that waits for it, however indirectly."""
-        found = {name}
-        for node in self.order:
-            if not found.isdisjoint(self.upstream[node]):
-                found.add(node)
+    @cached_property
+    def downstream(self) -> dict[str, list[str]]:
+        """Return what waits for each name."""
+        found: dict[str, list[str]] = {name: [] for name in self.upstream}
+        for name, awaited in self.upstream.items():
+            for before in awaited:
+                found.setdefault(before, []).append(name)
         return found
+
+    def after(self, *names: str) -> set[str]:
+        """Return the names, and all that waits for them, however indirectly."""
+        return _reach(names, lambda name: self.downstream.get(name, ()))
+
+    def deciding(self, *names: str) -> set[str]:
+        """Return the names, and all that their states depend on. For pre-processing, that includes its sources."""
+        return _reach(
+            names, lambda name: (*self.upstream[name], *(self.nodes[name].before if name in self.nodes else ()))
+        )
+
+
+def _reach(names: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    found = set(names)
+    unseen = list(found)
+    for name in unseen:
+        new = set(neighbours(name)) - found
+        found |= new
+        unseen += new
+    return found
