@@ -24,6 +24,7 @@ from dwa_core.ledger.services import Services
 from dwa_core.local_sql import local_duckdb
 from dwa_core.warehouse.duckdb import DuckDBSession
 from dwa_core.warehouse.interfaces import Row
+from dwa_core.warehouse.prefixes import SchemaPrefix
 
 
 def migrate(services: Services, ledger: Ledger) -> None:
@@ -65,7 +66,7 @@ def migrated_copy(services: Services, ledger: Ledger) -> Iterator[Ledger]:
     ]
     bad = ledger.distinct(RejectedRow, ["DISTINCT source", "content_id", "field", "mapping_group"])
     with local_duckdb() as connection:
-        copy = Ledger(DuckDBSession(connection, Path("nowhere")), Dialect("duckdb", ""))
+        copy = Ledger(DuckDBSession(connection, Path("nowhere"), SchemaPrefix()), Dialect("duckdb", ""))
         header = replace(ledger.read(Header)[0], format_version=FORMAT_VERSION, fingerprint="")
         rejected = [
             RejectedRow(source, number, "", 0, field, None, "", group, None) for source, number, field, group in bad

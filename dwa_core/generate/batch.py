@@ -142,6 +142,10 @@ class Batch:
         return self.overlays.get(label, Overlay())
 
     @property
+    def is_one_file(self) -> bool:
+        return sum(len(delivery.contents.ids) for delivery in self.deliveries or ()) == 1
+
+    @property
     def may_be_partial(self) -> bool:
         return self.deliveries is None or any(delivery.is_partial for delivery in self.deliveries)
 

@@ -95,7 +95,7 @@ class Ddl:
         for table, old in pairs:
             comments = list(self._column_comments(table, old))
             copies += len(comments) * len(table.columns) * self._dialect.can.copies_on_comment
-            yield from of_kind("comment" if copies > _MOST_COLUMN_COPIES else "structure", comments)
+            yield from of_kind("later" if copies > _MOST_COLUMN_COPIES else "structure", comments)
 
     def _column_comments(self, table: Table, old: Table | None) -> Iterator[str]:
         is_made = bool(table.query or not old)

@@ -11,6 +11,7 @@ from dwa_core.generate.batch import Audit, Batch, Contents, Effect
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.dialect import Dialect
 from dwa_core.generate.replacing import log_keys
+from dwa_core.generate.statements import Statement, of_kind
 from dwa_core.generate.steps import Step
 from dwa_core.generate.tables import Table, Tables
 from dwa_core.project.resolve.catalog import Catalog
@@ -35,6 +36,8 @@ class LoadSql:
             batch, work_prefix=dialect.can.work_prefix, inlines_keys=self._inlines and has_plain_keys, queries=queries
         )
         self._dialect, self._project, self._group, self._batch = dialect, project, group, batch
+        # An engine reads the one row as constants, and so need not join each of the file's rows to it.
+        self._inlines_files = self._inlines or batch.is_one_file
         staged: dict[str, Step] = {}
         for number, target in enumerate(group.staged, 1):
             owners = tuple(staged[owner.label] for owner in target.owners)
@@ -45,14 +48,15 @@ class LoadSql:
         is_plain = batch.is_first and not batch.number and batch.is_single
         self._streams = batch.streams_rows and (is_plain or not dialect.can.binds_views)
         # Each is in place before the next one, which may read it, is rendered.
-        for name, query in self._light_work() if self._inlines else ():
+        for name, query in self._light_work():
             queries[name] = f"(\n{query.strip()}\n)"
 
     def _light_work(self) -> Iterator[tuple[str, str]]:
-        """Give the work tables that a small batch can do without, each with its query."""
+        """Give the work tables that the batch can do without, each with its query."""
         macros = self._dialect.macros
-        yield self._batch.work("batch"), self._files()
-        for step in self._staged:
+        if self._inlines_files:
+            yield self._batch.work("batch"), self._files()
+        for step in self._staged if self._inlines else ():
             yield step.work("set_aside"), macros("duplicates").set_aside(step)
             if self._batch.inlines_keys:
                 yield step.work("keys"), macros("rows").staged_keys(step)
@@ -66,7 +70,7 @@ class LoadSql:
         """Return the statements that map each row and give it its outcome. They run all of the user's SQL."""
         d, rows = self._dialect.d, self._dialect.macros("rows")
         group, batch = self._group, self._batch
-        statements = [] if self._inlines else [d.work_table(batch.work("batch"), self._files())]
+        statements = [] if self._inlines_files else [d.work_table(batch.work("batch"), self._files())]
         for number, lookup in enumerate(group.lookups):
             matches = self._dialect.macros("lookups").matches(group, batch, lookup)
             statements.append(d.work_table(f"{batch.work('lookup')}_{number}", matches))
@@ -157,19 +161,28 @@ class LoadSql:
         is_growing = self._batch.is_first and any(effect.new > _FEW_NEW_KEYS for _, effect in busy)
         large = [step for step, effect in busy if self._batch.is_first and effect.new > MANY_KEYS]
         filled = [self._dialect.table(*step.satellite.current) for step in large]
-        keyed = [
-            later for step, effect in busy if self._batch.is_first for later in self._keyed_later(step, effect.new)
-        ]
         statements = [
             d.expect_growth() if is_growing else "",
-            *(statement for table, _ in keyed for statement in Ddl(self._dialect).without_key(table)),
+            *(statement for table, _ in self._keyless(busy) for statement in Ddl(self._dialect).without_key(table)),
             *map(d.set_indexes_aside, filled),
             *satellites,
             *self._core(busy),
             d.restore_indexes() if filled else "",
-            *(d.add_key(table) for table, fits in keyed if fits),
         ]
         return list(filter(None, statements))
+
+    def add_keys(self, effects: Sequence[Effect]) -> list[Statement]:
+        """Return the statements that give keys to the tables that `write` fills without.
+
+        DuckDB indexes committed rows on all cores, and those of the open transaction on one.
+        """
+        return of_kind(
+            "later", (self._dialect.d.add_key(table) for table, fits in self._keyless(self._busy(effects)) if fits)
+        )
+
+    def _keyless(self, busy: Busy) -> list[tuple[Table, bool]]:
+        is_plain = self._batch.is_first and not self._batch.is_repair
+        return [later for step, effect in busy if is_plain for later in self._keyed_later(step, effect.new)]
 
     def _core(self, busy: Busy) -> Iterator[str]:
         by_entity: dict[str, list[Step]] = {}

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-Kind = Literal["rows", "structure", "comment", "mask", "once"]
-"""`rows` changes only rows. The others are DDL: `once` may not be sent again, and the rest may. A `comment` may
-follow its commit."""
+Kind = Literal["rows", "structure", "later", "mask", "once"]
+"""`rows` changes only rows. The others are DDL: `once` may not be sent again, and the rest may. Nothing relies on a
+`later` one, so it may follow its commit."""
 
 
 class Statement(NamedTuple):

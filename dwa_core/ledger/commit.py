@@ -1,7 +1,7 @@
 """Commits a change. Only this module knows in which order a change, its fence and its repair reach each engine."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import field
 from itertools import groupby
 from secrets import token_hex
@@ -21,7 +21,6 @@ from dwa_core.warehouse.interfaces import (
     WarehouseError,
 )
 
-_COMMENTS_PER_COMMIT = 100
 _MANY_BYTES = 4 * 2**20
 
 
@@ -90,22 +89,18 @@ class Commit:
 
     def _at_once(self, statements: Iterable[Statement]) -> None:
         """Commit in one transaction, with the fence first, so that a rival stops before it touches a row or a file."""
-        session, comments = self.session, list[str]()
-        with session.changing_folders(self.folders) if self.folders else nullcontext([]) as changing:
+        session, later = self.session, list[str]()
+        with ExitStack() as stack:
+            changing = stack.enter_context(session.changing_folders(self.folders)) if self.folders else []
             try:
                 self._pass(["BEGIN"], restamp=self.restamp)
                 self._publish()
-                session.run(self._without_comments(statements, comments))
-                session.run([*changing, "COMMIT"])
+                session.run(_without_later(statements, later))
+                owing = stack.enter_context(session.putting_off(later)) if later else []
+                session.run([*changing, *owing, "COMMIT"])
             except BaseException:
                 session.roll_back()
                 raise
-        try:
-            for start in range(0, len(comments), _COMMENTS_PER_COMMIT):
-                session.run(["BEGIN", *comments[start : start + _COMMENTS_PER_COMMIT], "COMMIT"])
-        except BaseException:
-            session.roll_back()
-            raise
 
     def _publish(self) -> None:
         """Send the files' rows. An empty table that gets very many has its indexes made afterwards."""
@@ -119,14 +114,6 @@ class Commit:
         session.run(filter(None, map(d.set_indexes_aside, sorted(large))))
         session.run(session.publish(self.publications) if self.publications else [])
         session.run(filter(None, [d.restore_indexes()] if large else []))
-
-    def _without_comments(self, statements: Iterable[Statement], later: list[str]) -> Iterator[str]:
-        """Put off the comments that would take all memory. Nothing relies on them, so they may follow the commit."""
-        for statement in statements:
-            if statement.kind == "comment":
-                later.append(statement.sql)
-            else:
-                yield statement.sql
 
     def _after_ddl(self, statements: Iterable[Statement]) -> None:
         """Commit on an engine where DDL ends a transaction, by running the DDL before it.
@@ -183,9 +170,7 @@ class Commit:
 
     def _one_by_one(self, statements: Iterable[Statement]) -> None:
         """Run statements that each take effect by themselves. Some of the DDL may be left from an earlier try."""
-        for may_repeat, run in groupby(
-            statements, lambda statement: statement.kind in ("structure", "comment", "mask")
-        ):
+        for may_repeat, run in groupby(statements, lambda statement: statement.kind in ("structure", "later", "mask")):
             if not may_repeat:
                 self.session.run(step.sql for step in run)
                 continue
@@ -207,3 +192,12 @@ class Commit:
                     f"Sensitive columns cannot be masked ({error}). {self.dialect.can.masking_advice}"
                 ) from None
             raise
+
+
+def _without_later(statements: Iterable[Statement], later: list[str]) -> Iterator[str]:
+    """Give the statements of the transaction itself, and add those that follow it to `later`."""
+    for statement in statements:
+        if statement.kind == "later":
+            later.append(statement.sql)
+        else:
+            yield statement.sql

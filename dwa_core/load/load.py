@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from hashlib import sha256
 
+from dwa_core.generate.statements import Statement
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim, Restamp
 from dwa_core.ledger.horizons import Horizons
@@ -92,10 +93,11 @@ class _Load:
         changed, logging = own.log_keys(claim.epochs)
         results: list[Loaded] = []
 
-        def statements() -> Iterator[str]:
+        def statements() -> Iterator[str | Statement]:
             """Yield the rows' statements and then the ledger's, so that a crash leaves the load owed."""
             yield from (statement for own_statements in logging.values() for statement in own_statements)
             yield from own.staged.sql.write(own.effects, own.audit)
+            yield from own.staged.sql.add_keys(own.effects)
             yield from own.record()
             yield from ledger.forget_failure(claim)
             results.append(own.result())

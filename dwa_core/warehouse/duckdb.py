@@ -26,6 +26,7 @@ from dwa_core.warehouse.interfaces import DataError, FolderChanges, Publication,
 from dwa_core.warehouse.meters import Meter, share_of_query
 from dwa_core.warehouse.prefixes import SchemaPrefix
 from dwa_core.warehouse.purging import purge_if_requested
+from dwa_core.warehouse.put_off import PutOff, finish_left_over
 from dwa_core.warehouse.sessions import BaseSession
 
 SETTLING_SECONDS = 2
@@ -89,8 +90,7 @@ class DuckDBWarehouse:
     def session(self, *, is_private: bool = False) -> Iterator["DuckDBSession"]:
         with self._used_as("session"), self._database.cursor() as connection:
             connection.execute(_SESSION_SETTINGS)
-            session = DuckDBSession(connection, self._published)
-            session.prefix = self.prefix
+            session = DuckDBSession(connection, self._published, self.prefix)
             try:
                 yield session
             finally:
@@ -109,6 +109,8 @@ class DuckDBWarehouse:
                     if self._throwaway:
                         self._database.execute("PRAGMA disable_checkpoint_on_shutdown")
                     PublishedFolders(self._published, self.prefix).finish(self._database)
+                    if not self._read_only:
+                        finish_left_over(self.folder, DuckDBSession(self._database, self._published, self.prefix))
                     if self._is_confined:
                         self._confine()
                     self._opened = opening.pop_all()
@@ -159,9 +161,9 @@ class DuckDBWarehouse:
 
 
 class DuckDBSession(BaseSession):
-    def __init__(self, connection: duckdb.DuckDBPyConnection, published: Path) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, published: Path, prefix: SchemaPrefix) -> None:
         super().__init__()
-        self._connection, self._published = connection, published
+        self._connection, self._published, self.prefix = connection, published, prefix
         self.is_short_of_memory = False
 
     def _execute(self, statement: str) -> duckdb.DuckDBPyConnection:
@@ -231,6 +233,12 @@ class DuckDBSession(BaseSession):
         finally:
             with self._classified():
                 folders.finish(self._connection, statements)
+
+    @contextmanager
+    def putting_off(self, statements: Sequence[str]) -> Iterator[list[str]]:
+        put_off = PutOff.recorded(self._published.parent, statements)
+        yield [put_off.mark]
+        put_off.finish(self)
 
 
 def _summary(error: Exception) -> str:

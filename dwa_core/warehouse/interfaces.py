@@ -116,6 +116,9 @@ class Session(Protocol):
     def changing_folders(self, changes: FolderChanges) -> AbstractContextManager[list[str]]:
         """Give the statements for a transaction within it. The folders change if that commits."""
 
+    def putting_off(self, statements: Sequence[str]) -> AbstractContextManager[list[str]]:
+        """Give the statements for a transaction that ends within it. Those passed take effect if that commits."""
+
     def roll_back(self) -> None:
         """End the transaction, if there is one."""
 

@@ -23,8 +23,8 @@ from dwa_core.warehouse.servers import ServerSession, ServerWarehouse
 # table. At the default cost of a page, which is a spinning disk's, a delta of 1% would read all of every table.
 _SETTINGS = """SET TIME ZONE 'UTC'; SET DateStyle = ISO; SET standard_conforming_strings = on;
     SET jit = off; SET default_statistics_target = 10; SET random_page_cost = 1.1;
-    SET work_mem = '128MB'; SET temp_buffers = '128MB'; SET lock_timeout = '10min';
-    SET default_transaction_isolation = 'read committed'"""
+    SET work_mem = '128MB'; SET temp_buffers = '128MB'; SET maintenance_work_mem = '256MB';
+    SET lock_timeout = '10min'; SET default_transaction_isolation = 'read committed'"""
 # Connection, rollback, resources, a lock that is not to be had, a timeout and shutdown.
 _TRANSIENT = ("08", "40", "53", "55P03", "57")
 _REFUSED_LOGIN = ("authentication failed", "does not exist", "no password", "pg_hba.conf", "permission denied")

@@ -44,6 +44,9 @@ class BaseSession(ABC):
     def changing_folders(self, changes: FolderChanges) -> AbstractContextManager[list[str]]:
         return nullcontext([])
 
+    def putting_off(self, statements: Sequence[str]) -> AbstractContextManager[list[str]]:
+        return nullcontext(list(statements))
+
     def query(self, sql: str, work: Sequence[str] = ()) -> list[Row]:
         names, batches = self.stream(sql, work)
         return [dict(zip(names, row, strict=True)) for batch in batches for row in batch]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dwa_core.warehouse.duckdb import DuckDBSession
 from dwa_core.warehouse.interfaces import DataError
 from tests.harness import ALL_ENGINES, group, model, source
 from tests.star import execute
@@ -72,3 +73,24 @@ def test_a_key_that_is_made_after_a_large_first_load_holds_as_one_made_before(si
     assert site.table(*described) == before
     with pytest.raises(DataError, match="Duplicate key"):
         execute(site, "INSERT INTO core.thing (id) VALUES (2)")
+
+
+@pytest.mark.parametrize("last", ["CREATE TABLE dwa.put_off", "ADD UNIQUE", "DROP TABLE dwa.put_off"])
+def test_a_key_that_follows_its_load_is_made_once_after_a_crash(site, monkeypatch, last):
+    def execute_until_killed(session, sql):
+        result = send(session, sql)
+        if last in sql:
+            raise KeyboardInterrupt
+        return result
+
+    monkeypatch.setattr("dwa_core.generate.load.MANY_KEYS", 0)
+    send = DuckDBSession._execute
+    with_groups(site, "t").load().deliver(1, "1,a", "2,a")
+    with monkeypatch.context() as patch:
+        patch.setattr(DuckDBSession, "_execute", execute_until_killed)
+        with pytest.raises(KeyboardInterrupt):
+            site.load()
+    assert site.load().table("core.thing", "id, v") == [(1, "a"), (2, "a")]
+    keys = "duckdb_constraints() WHERE table_name = 'thing' AND constraint_type = 'UNIQUE'"
+    assert site.table(keys, "constraint_column_names") == [(["id"],)]
+    assert not site.table("duckdb_tables() WHERE table_name LIKE 'put_off%'") + list(site.folder.rglob("put_off*"))
