@@ -36,8 +36,10 @@ class LoadSql:
             batch, work_prefix=dialect.can.work_prefix, inlines_keys=self._inlines and has_plain_keys, queries=queries
         )
         self._dialect, self._project, self._group, self._batch = dialect, project, group, batch
-        # An engine reads the one row as constants, and so need not join each of the file's rows to it.
-        self._inlines_files = self._inlines or batch.is_one_file
+        # One file's row is read as constants, which saves a join. But a calculation on constants is tried while it is
+        # planned, so it could fail even if no row needs it.
+        is_calculated = group.reads("dwa_path") or group.reads("dwa_delivery_time")
+        self._inlines_files = self._inlines or (batch.is_one_file and not is_calculated)
         staged: dict[str, Step] = {}
         for number, target in enumerate(group.staged, 1):
             owners = tuple(staged[owner.label] for owner in target.owners)

@@ -5,6 +5,7 @@ Starting one takes longer than reading a small file does, so one that has had li
 
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 
 import duckdb
 
@@ -35,6 +36,12 @@ class Engine:
             _idle.append(self._database)
         else:
             self._database.close()
+
+
+def start_one_ahead() -> None:
+    """Have a database start on another core, unless one is waiting."""
+    if not _idle:
+        Thread(target=lambda: _idle.append(local_duckdb())).start()
 
 
 def _taken() -> duckdb.DuckDBPyConnection:

@@ -12,6 +12,7 @@ from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import BusyError
 from dwa_core.hosting.local import FileLocks, FolderShelf, MemoryQueues
 from dwa_core.hosting.storage import files_at
+from dwa_core.intake.engines import start_one_ahead
 from dwa_core.ledger import messages
 from dwa_core.ledger.records import CheckResult, Verdict
 from dwa_core.ledger.services import Observer, Services
@@ -68,6 +69,7 @@ class Embedded:
 
     def run(self) -> Status:
         services = self.services
+        start_one_ahead()
         deploy(services)
         listing = self._hint_new_files()
         resume(services, retries_all=True)
