@@ -25,7 +25,8 @@ def places_with(site, *markers):
 
 
 def _has(text, markers):
-    return any(each.lower() in text.lower() for each in markers)
+    lowered = text.lower()
+    return any(each.lower() in lowered for each in markers)
 
 
 def files_with(site, *markers):
@@ -35,7 +36,9 @@ def files_with(site, *markers):
         name = path.relative_to(site.folder).as_posix()
         if path.is_file() and not name.startswith("published/") and path.suffix != ".yaml":
             unpacked = str(duckdb.read_parquet(str(path)).fetchall()) if path.suffix == ".parquet" else ""
-            found += [name] * _has(unpacked + path.read_bytes().decode("latin-1"), markers)
+            # Most of a database's file is runs of zeros.
+            stored = b"\0".join(filter(None, path.read_bytes().split(bytes(1024))))
+            found += [name] * _has(unpacked + stored.decode("latin-1"), markers)
     return found
 
 
