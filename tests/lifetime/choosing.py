@@ -5,7 +5,8 @@ from itertools import count
 
 from tests.lifetime.contents import FLAWS, content_like, random_content
 from tests.lifetime.model import DAYS
-from tests.lifetime.project import GROUPS, MARTS, OPTIONS, OTHER_NAMES, SOURCES, TASKS, Kind, Project
+from tests.lifetime.options import OPTIONS, Kind
+from tests.lifetime.project import GROUPS, MARTS, OTHER_NAMES, SOURCES, TASKS, Project
 from tests.lifetime.steps import Decide, Delete, Edit, Erase, Land, LandVisits, Life, Rename, Rerun, RetractVisits, Step
 from tests.lifetime.visits import random_visits
 
@@ -20,8 +21,16 @@ _RESTATING = (
     "upper names",
     "city filter",
     "lookup",
+    "whenMissing",
     "nullValues of orders",
 )
+# How often a project starts with an option, by its first word or else its kind. The others have 0.35.
+_SHARES = {"visits": 0.45, "lookup": 0.5, "whenMissing": 0.6, "since": 0.15, "until": 0.15} | {
+    Kind.PART: 0.55,
+    Kind.SETTING: 0.45,
+    Kind.WIDENING: 0.1,
+    Kind.LABEL: 0.15,
+}
 
 
 def random_life(seed, length=LENGTH):
@@ -45,10 +54,7 @@ class _Chooser:
     def project(self):
         options = {}
         for option, (kind, values) in OPTIONS.items():
-            share = {Kind.PART: 0.55, Kind.SETTING: 0.45, Kind.WIDENING: 0.1, Kind.LABEL: 0.15, Kind.RETAIN: 0.35}.get(
-                kind, 0.35
-            )
-            if self._chance.random() < (0.45 if option == "visits" else share):
+            if self._chance.random() < _SHARES.get(option.split()[0], _SHARES.get(kind, 0.35)):
                 options[option] = "imported" if kind == Kind.BASIS else self._chance.choice(values[1:])
         return Project(options)
 

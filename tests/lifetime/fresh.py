@@ -6,7 +6,8 @@ from itertools import zip_longest
 from dwa_core.deploy.deploy import deploy
 from dwa_core.runtime.erasing import erase
 from tests.lifetime.model import DAYS
-from tests.lifetime.project import OPTIONS, SOURCES, Kind
+from tests.lifetime.options import OPTIONS, Kind
+from tests.lifetime.project import SOURCES
 from tests.lifetime.tables import LAYERS, assert_same
 
 _AUDIT_COLUMNS = ("dwa_loaded_at", "dwa_run_id", "dwa_record_source", "dwa_content_id")

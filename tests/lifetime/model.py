@@ -178,6 +178,9 @@ class Model:
         rows = self.valid_rows(seen).values()
         if group == "sales" and self.project["lookup"] == "inner":
             rows = [row for row in rows if row["currency"] in rates]
+        if group == "sales" and self.project.when_missing() == "reject":
+            rejected += [row[key] for row in rows if row["currency"] not in rates]
+            rows = [row for row in rows if row["currency"] in rates]
         said = {}
         for value, rivals in groupby(rows, lambda row: row[key]):
             versions = [self._values(group, row, rates) for row in rivals]
@@ -205,12 +208,14 @@ class Model:
         """Give the rates that a lookup sees on a day."""
         rates = {}
         for seen in filter(None, map(self.accepted, self.paths("rates"))):
+            given = {row["symbol"]: row["rate"] for row in self.valid_rows(seen).values()}
             if seen.content.day > day:
-                break
+                rates = given | rates if self.project.when_missing() == "later" else rates
+                continue
             if self.project["lookup pattern"] == "full":
                 spared = [seen.rows[number - 1]["symbol"] for number in self._invalid_rows(seen)]
                 rates = {symbol: rate for symbol, rate in rates.items() if symbol in spared}
-            rates |= {row["symbol"]: row["rate"] for row in self.valid_rows(seen).values()}
+            rates |= given
         return rates
 
     def _pattern(self, group):
@@ -220,9 +225,11 @@ class Model:
         """Give an object's attributes by day and key. Those that are NULL are left out."""
         history = {}
         for group in (group for group in self.groups() if OBJECTS[group] == thing):
+            holds_keys = group != "ranks" or not self.project["ranks hold no keys"]
             for day, state in self.states(group).items():
                 for key, values in state.items():
-                    history.setdefault((day, key), {}).update(values)
+                    if holds_keys or (day, key) in history:
+                        history.setdefault((day, key), {}).update(values)
         return history
 
     def states(self, group):
@@ -233,6 +240,7 @@ class Model:
             states[day] = {
                 key: {name: value for name, value in zip(ATTRIBUTES[group], values, strict=True) if value is not None}
                 for key, values in state.items()
+                if self.project.holds_keys_on(group, day)
             }
         return states
 

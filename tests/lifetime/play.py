@@ -7,7 +7,8 @@ from unittest import mock
 from tests.lifetime import erased, promises
 from tests.lifetime.forgetting import ForgettingModel
 from tests.lifetime.fresh import build_fresh, check_equals_fresh
-from tests.lifetime.project import DIMENSIONS, GROUPS, MARTS, Kind
+from tests.lifetime.options import Kind
+from tests.lifetime.project import DIMENSIONS, GROUPS, MARTS
 from tests.lifetime.steps import Decide, Delete, Edit, Erase, Land, LandVisits, Rerun, RetractVisits
 from tests.lifetime.tables import assert_same, read_tables
 from tests.lifetime.thrift import thrifty

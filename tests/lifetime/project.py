@@ -2,77 +2,10 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from enum import Enum
 
 from tests.harness import group, model, source, task
 from tests.lifetime import visits
-
-
-class Kind(Enum):
-    """What DWA may need in order to apply a change of an option."""
-
-    LABEL = "It changes no data, so nothing may be read or run."
-    SETTING = "It applies on the next run."
-    WIDENING = "It only moves to a later value, and applies on the next run."
-    LIMIT = "Raising it applies on the next run. Lowering it may pause."
-    PART = "Adding it applies on the next run. Removing it takes a rebuild."
-    RULE = "It may pause until a rebuild."
-    READING = "It needs the files again."
-    BASIS = "It only moves on from its first value, in a rebuild."
-    RETAIN = "It applies on the next run, and what it drops is gone for good."
-    FIXED = "It is chosen at the start."
-
-
-CASINGS = ("snake", "upper", "camel", "pascal")
-OFF_ON = (False, True)
-# The first value of each option is its default.
-OPTIONS = {
-    "description": (Kind.LABEL, ("Plain.", "It's reworded.")),
-    "category": (Kind.LABEL, (None, "personal", "internal")),
-    "sensitive": (Kind.RULE, OFF_ON),
-    "tableNameCasing": (Kind.LABEL, CASINGS),
-    "columnNameCasing": (Kind.LABEL, CASINGS),
-    "columnPrefix": (Kind.LABEL, ("", "x_", "c_")),
-    "swapped Target names": (Kind.LABEL, OFF_ON),
-    "Prepare": (Kind.SETTING, OFF_ON),
-    "Copy": (Kind.SETTING, OFF_ON),
-    "Doomed": (Kind.SETTING, OFF_ON),
-    "Known": (Kind.SETTING, OFF_ON),
-    "fact factor": (Kind.SETTING, (2, 3)),
-    "email field": (Kind.WIDENING, OFF_ON),
-    **{f"wide {name}": (Kind.WIDENING, (None, "attribute", "field")) for name in ("id", "credit", "amount", "day")},
-    **{f"{name} limit": (Kind.LIMIT, (0, 1, 2)) for name in ("crm", "orders", "rates")},
-    "Email": (Kind.PART, OFF_ON),
-    "ranks": (Kind.PART, OFF_ON),
-    "currencies": (Kind.PART, OFF_ON),
-    "DimCustomer": (Kind.PART, OFF_ON),
-    "DimPlace": (Kind.PART, OFF_ON),
-    "FactSale": (Kind.PART, OFF_ON),
-    "FactBuyer": (Kind.PART, OFF_ON),
-    "FactFile": (Kind.PART, OFF_ON),
-    "Target columns": (Kind.PART, OFF_ON),
-    "DimCustomer has credit": (Kind.PART, OFF_ON),
-    "DimPlace has who": (Kind.PART, OFF_ON),
-    "Customer pattern": (Kind.RULE, ("incremental", "full")),
-    "Sale pattern": (Kind.RULE, ("incremental", "full", "transaction")),
-    "upper names": (Kind.RULE, OFF_ON),
-    "city filter": (Kind.RULE, OFF_ON),
-    "lookup": (Kind.RULE, (None, "left", "inner")),
-    "lookup pattern": (Kind.RULE, (None, "full")),
-    "DimPlace key": (Kind.RULE, ("id", "id and land")),
-    "lenient crm": (Kind.READING, OFF_ON),
-    "lenient rates": (Kind.READING, OFF_ON),
-    "nullValues of orders": (Kind.READING, OFF_ON),
-    "DimLegacy": (Kind.BASIS, (None, "imported", "query", "object")),
-    **{f"retain {name}": (Kind.RETAIN, (None, 0, 1, 2)) for name in ("crm", "orders", "rates", "Customer", "Sale")},
-    "retain visits": (Kind.RETAIN, (None, 0, 1, 2)),
-    "DailyVisit": (Kind.FIXED, OFF_ON),
-    "visits": (Kind.FIXED, visits.SHAPES),
-    "surrogateKeys": (Kind.FIXED, ("hash", "sequence")),
-    "sensitive id": (Kind.FIXED, OFF_ON),
-    "sensitive address": (Kind.FIXED, OFF_ON),
-    "shared rows": (Kind.FIXED, OFF_ON),
-}
+from tests.lifetime.options import OPTIONS
 
 SOURCES = ("crm", "orders", "rates")
 GROUPS = {"customers": "crm", "ranks": "crm", "sales": "orders", "currencies": "rates"}
@@ -149,6 +82,21 @@ class Project:
     def retain(self, thing):
         days = self.options.get(f"retain {thing}")
         return {} if days is None else {"retain": f"{days}d"}
+
+    def bounds(self, group):
+        """Give a group's `since` and `until`, where it has them."""
+        days = {key: self.options.get(f"{key} {group}") for key in ("since", "until")}
+        return {key: f"2026-01-{day:02}" for key, day in days.items() if day}
+
+    def holds_keys_on(self, group, day):
+        """Tell whether a day is within a group's `since` and `until`."""
+        since, until = (self.options.get(f"{key} {group}") for key in ("since", "until"))
+        return (since or day) <= day < (until or day + 1)
+
+    def when_missing(self):
+        """An inner join drops the rows that `reject` would reject, so the two cannot be combined."""
+        is_possible = self["lookup"] and (self["lookup"], self["whenMissing"]) != ("inner", "reject")
+        return (is_possible and self["whenMissing"]) or "empty"
 
     def write(self, site):
         naming = {key: self[key] for key in ("tableNameCasing", "columnNameCasing", "columnPrefix") if self[key]}
@@ -296,13 +244,16 @@ def _groups(project):
     groups = {
         thing: group(thing, *mappings[thing], source=name(its_source), description=project["description"])
         | project.named(thing)
+        | project.bounds(thing)
         for thing, its_source in GROUPS.items()
         if project.has(thing)
     }
     if project["lookup"]:
         pattern = {"loadingPattern": project["lookup pattern"]} if project["lookup pattern"] else {}
         lookup = {"source": name("rates"), "on": {"currency": "symbol"}, "join": project["lookup"], **pattern}
-        groups["sales"]["lookups"] = [lookup]
+        groups["sales"]["lookups"] = [lookup | {"whenMissing": project.when_missing()}]
+    if project["ranks"] and project["ranks hold no keys"]:
+        groups["ranks"]["holdsKeys"] = False
     return list(groups.values())
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from tests.lifetime.contents import Content
 from tests.lifetime.forgetting import ForgettingModel
-from tests.lifetime.project import OPTIONS, OTHER_NAMES, Kind, Project
+from tests.lifetime.options import OPTIONS, Kind
+from tests.lifetime.project import OTHER_NAMES, Project
 from tests.lifetime.visits import Visits
 
 

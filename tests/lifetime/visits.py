@@ -109,6 +109,6 @@ def declarations(project):
     return (
         [source("visits", *fields, **paths.get(shape, {}), **project.retain("visits"))],
         objects,
-        [group("visits", *mappings, **_SETTINGS.get(shape, {}))],
+        [group("visits", *mappings, **_SETTINGS.get(shape, {}), **project.bounds("visits"))],
         [daily] * project["DailyVisit"],
     )
