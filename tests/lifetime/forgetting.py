@@ -71,7 +71,7 @@ class ForgettingModel(Model):
         for path, content in self.storage.items():
             if not self.is_sealed(content):
                 self._read_unless_known(content)
-            elif not (seen := self.find(content)) or seen is not self.accepted(path):
+            elif not (seen := self.find(content)) or (seen.decision != "retracted" and seen is not self.accepted(path)):
                 self.late[path] = self.late[path] if content in self.late.get(path, {}) else {content: "held"}
             else:
                 self.late.pop(path, None)
