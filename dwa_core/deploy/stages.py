@@ -15,8 +15,8 @@ from dwa_core.deploy.stamps import packed_shape
 from dwa_core.deploy.widening import Widening, filling_stand_ins, stand_in, swapping_in
 from dwa_core.generate.ddl import Ddl
 from dwa_core.generate.statements import Statement
-from dwa_core.ledger.followup_facts import QUERY
 from dwa_core.ledger.ledger import Ledger
+from dwa_core.ledger.lost_tables import can_be_made_again
 from dwa_core.ledger.records import Definition, Epoch, Header, Progress
 from dwa_core.ledger.shapes import Shape
 from dwa_core.project.spec.refs import PROJECT, Ref
@@ -36,7 +36,7 @@ def remake_lost_marts(ledger: Ledger, chosen: Collection[Ref]) -> None:
         if definition.ref not in chosen or not definition.shape:
             continue
         shape = Shape.model_validate_json(definition.shape)
-        if shape.table("members") and shape.value_of("marts.from") == QUERY:
+        if not can_be_made_again(shape):
             continue
         if lost := [table for table in shape.tables if table.role[0] in ("mart", "masked") and not existing.has(table)]:
             # The stamp goes first, so that after a crash no refresh takes the empty table to be up to date.

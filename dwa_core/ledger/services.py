@@ -14,12 +14,13 @@ from dwa_core.generate.dialect import Dialect
 from dwa_core.hosting.interfaces import Files, Landing, Locks, Queues, Shelf
 from dwa_core.ledger.contents import Hold
 from dwa_core.ledger.ledger import Ledger
+from dwa_core.ledger.lost_tables import lost_table
 from dwa_core.ledger.messages import Cause, Message
 from dwa_core.ledger.records import CheckResult, File, Run, TaskRun
 from dwa_core.ledger.shown import shown
 from dwa_core.project.resolve.project import Project
 from dwa_core.warehouse.error_masks import MaskedWarehouse
-from dwa_core.warehouse.interfaces import Warehouse
+from dwa_core.warehouse.interfaces import Warehouse, WarehouseError
 from dwa_core.warehouse.meters import Meter
 from dwa_core.warehouse.remembering import remembering_session
 
@@ -153,7 +154,13 @@ class Services:
             if remembers
             else self.warehouse.session(is_private=is_private) as session
         ):
-            yield Ledger(session, self.dialect)
+            ledger = Ledger(session, self.dialect)
+            try:
+                yield ledger
+            except WarehouseError as error:
+                if reason := lost_table(ledger, error):
+                    raise WarehouseError(f"{reason}.") from error
+                raise
 
     def send(self, message: Message, delay: float = 0) -> None:
         post(self.queues, message.model_copy(update={"cause": self.cause}), delay)
