@@ -27,24 +27,30 @@ class DeployedTables:
     @cached_property
     def shapes(self) -> dict[Ref, Shape]:
         """Return each deployed definition with its tables."""
-        return {each.ref: Shape.model_validate_json(each.shape) for each in self._ledger.read(Definition) if each.shape}
+        return {
+            definition.ref: Shape.model_validate_json(definition.shape)
+            for definition in self._ledger.read(Definition)
+            if definition.shape
+        }
 
     def unusable_groups(self, project: Project) -> list[str]:
         """List the groups whose SQL the engine refuses, or that look up a paused source."""
-        refused = {ref for ref, each in self.paused.items() if ref.kind == "source" or each.pause == "engine"}
+        refused = {
+            ref for ref, definition in self.paused.items() if ref.kind == "source" or definition.pause == "engine"
+        }
         return [
             name
             for name, group in project.groups.items()
-            if refused & {group.ref, *(each.published.source.ref for each in group.lookups)}
+            if refused & {group.ref, *(lookup.published.source.ref for lookup in group.lookups)}
         ]
 
     def key_of(self, entity: Entity) -> list[Column]:
         """Return the columns of an object's key as it is deployed. The project may have changed it since."""
         shape = self.shapes.get(entity.ref)
         core, key = shape and shape.table("core"), (shape and shape.value_of(KEY_FACT)) or ()
-        return [each for each in core.columns if entity.ref.column(each.identity) in key] if core else []
+        return [column for column in core.columns if entity.ref.column(column.identity) in key] if core else []
 
     def tables_of(self, owner: Ref) -> Iterator[tuple[Shape, Table]]:
         """Yield the tables that store the rows of a source, an object or a mart, each with its definition."""
         for shape in self.shapes.values():
-            yield from ((shape, each) for each in shape.tables if each.owner == owner and not each.query)
+            yield from ((shape, table) for table in shape.tables if table.owner == owner and not table.query)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dwa_core.erasure.deployed import DeployedTables
-from dwa_core.erasure.records import new_batch
+from dwa_core.erasure.staging import stage
 from dwa_core.erasure.tables import TableChange, changes_of
 from dwa_core.generate.batch import Replayed
 from dwa_core.generate.load import LoadSql
@@ -18,7 +18,6 @@ from dwa_core.ledger.ledger import Ledger
 from dwa_core.project.resolve.handovers import Handover, handovers_of
 from dwa_core.project.resolve.resolved import Group
 from dwa_core.project.spec.technical_columns import VALID_FROM
-from dwa_core.warehouse.interfaces import DataError
 
 
 def inherited_values(ledger: Ledger, searches: Searches, deployed: DeployedTables) -> Iterator[TableChange]:
@@ -26,21 +25,10 @@ def inherited_values(ledger: Ledger, searches: Searches, deployed: DeployedTable
     handovers = handovers_of(searches.reach)
     for group in {handover.group.name: handover.group for handover in handovers}.values():
         own = [handover for handover in handovers if handover.group is group]
-        if not (deliveries := _kept_deliveries(ledger, group)):
-            continue
-        batch, overlays = new_batch(ledger, group, deliveries), searches.overlays(group)
-        with_values = {label: overlay._replace(cleared={}) for label, overlay in overlays.items()}
-        # A calculation may fail on the fields that are erased already. A load never runs it there.
-        for applied in (with_values, overlays):
-            sql = LoadSql(ledger.dialect, searches.reach.project, group, replace(batch, overlays=applied))
-            try:
-                ledger.session.query(sql.count_outcomes(), sql.stage_rows())
-            except DataError:
-                # If both tries fail, so does the group's replay, and the erasure stays unfinished for as long.
-                batch = new_batch(ledger, group, deliveries)
-                continue
-            yield from _changes(searches, deployed, sql, own, has_values=applied is with_values)
-            break
+        deliveries = _kept_deliveries(ledger, group)
+        # If they cannot be staged, the group's replay fails too, and the erasure stays unfinished for as long.
+        if deliveries and (staged := stage(ledger, searches, group, deliveries)):
+            yield from _changes(searches, deployed, staged.sql, own, has_values=staged.has_values)
 
 
 def _kept_deliveries(ledger: Ledger, group: Group) -> list[Replayed]:

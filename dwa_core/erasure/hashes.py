@@ -38,8 +38,8 @@ def erase_hashes(
 
 def discard_strays(shelf: Shelf, sources: Collection[str]) -> None:
     """Discard the indexes of sources that were renamed or removed."""
-    folders = {stored_name(each) for each in sources}
-    for name in (each for each in shelf.names("") if each.partition("/")[0] not in folders):
+    folders = {stored_name(source) for source in sources}
+    for name in (name for name in shelf.names("") if name.partition("/")[0] not in folders):
         shelf.discard(name)
 
 
@@ -59,7 +59,8 @@ def _write_without(
     if not engine.execute(f"SELECT count(found) FROM {rows}").fetchall()[0][0]:
         return False
     hashes = ", ".join(
-        f"if(found IS NULL, {each}, hash({text(each)}, origin_id, origin_row)) AS {each}" for each in ("one", "other")
+        f"if(found IS NULL, {alias}, hash({text(alias)}, origin_id, origin_row)) AS {alias}"
+        for alias in ("one", "other")
     )
     engine.execute(f"""COPY (SELECT * EXCLUDE (found) REPLACE ({hashes}) FROM {rows})
         TO {text(erased)} (FORMAT parquet, COMPRESSION uncompressed, KV_METADATA {{dwa: {text(label)}}})""")

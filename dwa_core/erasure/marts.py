@@ -1,6 +1,6 @@
 """Erases keys from the marts in place. A refresh would not reach the versions that only a dimension has.
 
-A mart's values are found in three ways: by a column that has the key, by being values that no one else has, and by
+A mart's values are found in three ways: by a column that has the key, by who has ever had each value, and by
 running the mart's query before and after. An origin is a column of core or Published that a mart's column comes from.
 """
 
@@ -12,6 +12,7 @@ from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.recording import new_tokens
 from dwa_core.erasure.records import work_name
 from dwa_core.erasure.tables import TableChange, erase_statements, find_keys
+from dwa_core.erasure.untold import UntoldValues, published_origin
 from dwa_core.frozen import frozen
 from dwa_core.generate.dialect import tokens_in
 from dwa_core.generate.searches import Searches
@@ -21,10 +22,7 @@ from dwa_core.project.marts.resolved import Mart, Origin, OutputColumn, Technica
 from dwa_core.project.resolve.erasing import ErasureReach, KeyHolder, KeyList
 from dwa_core.project.resolve.handovers import holders_of
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Field
 from dwa_core.project.spec.columns import Column
-from dwa_core.project.spec.source import dotted
-from dwa_core.project.spec.types import VARCHAR
 from dwa_core.warehouse.interfaces import WarehouseError
 
 
@@ -51,15 +49,11 @@ class ErasedOrigins:
     @property
     def erased(self) -> set[Origin]:
         """Return the origins that become NULL or a token."""
-        return self.cleared | {parts[place] for each, parts in self.holders for place in each.tokens}
+        return self.cleared | {parts[place] for holder, parts in self.holders for place in holder.tokens}
 
 
 def core_origin(holder: KeyHolder, column: Column) -> Origin:
     return Origin("core", holder.entity.name, column.name)
-
-
-def published_origin(source: str, field: Field) -> Origin:
-    return Origin("published", f"{source}.{dotted(field.level)}" if field.level else source, field.key)
 
 
 def origins_of(project: Project) -> dict[str, dict[str, set[Origin]]]:
@@ -67,17 +61,19 @@ def origins_of(project: Project) -> dict[str, dict[str, set[Origin]]]:
     found: dict[str, dict[str, set[Origin]]] = {}
     for mart in project.marts.values():
         found[mart.name] = own = {}
-        formulas = [(each.column, each.formula) for each in (*mart.key, *mart.values)]
-        for column, formula in (*formulas, *((each.column, each.formula) for each in mart.carried)):
+        formulas = [(output.column, output.formula) for output in (*mart.key, *mart.values)]
+        for column, formula in (*formulas, *((technical.column, technical.formula) for technical in mart.carried)):
             direct = [origin for term in (formula.terms if formula else ()) for origin in term.origins]
             own[column.name] = {
                 origin
-                for each in direct
-                for origin in (found.get(each.table, {}).get(each.column, ()) if each.layer == "mart" else [each])
+                for read in direct
+                for origin in (found.get(read.table, {}).get(read.column, ()) if read.layer == "mart" else [read])
             }
         for technical in mart.technical:
             if technical.hashed:
-                own[technical.column.name] = {origin for each in technical.hashed for origin in own[each.column.name]}
+                own[technical.column.name] = {
+                    origin for output in technical.hashed for origin in own[output.column.name]
+                }
     return found
 
 
@@ -90,11 +86,13 @@ def copied_columns(project: Project) -> dict[str, set[str]]:
             from dwa_core.erasure.provenance import calculated_columns
 
             calculated = calculated_columns(mart, project)
+        formulas = [(output.column, output.formula) for output in (*mart.key, *mart.values)]
+        formulas += [(own.column, own.formula) for own in mart.carried if own.formula and not own.fallback]
         found[mart.name] = {
-            each.column.name
-            for each in (*mart.key, *mart.values)
-            if not each.formula.text
-            for term in each.formula.terms
+            column.name
+            for column, formula in formulas
+            if not formula.text
+            for term in formula.terms
             if term.name not in calculated
             and all(origin.column in found.get(origin.table, ()) for origin in term.origins if origin.layer == "mart")
         }
@@ -103,15 +101,16 @@ def copied_columns(project: Project) -> dict[str, set[str]]:
 
 def erased_origins(reach: ErasureReach, keys: KeyList) -> ErasedOrigins:
     """Work out which origins the erasure of one list of keys changes."""
-    holders, rules = [e for e in reach.holders if e.keys == keys], [e for e in reach.rules if e.holder.keys == keys]
-    in_core = [(each, tuple(core_origin(each, column) for column in each.columns)) for each in holders]
+    holders = [holder for holder in reach.holders if holder.keys == keys]
+    rules = [rule for rule in reach.rules if rule.holder.keys == keys]
+    in_core = [(holder, tuple(core_origin(holder, column) for column in holder.columns)) for holder in holders]
     in_published = [
-        (each.holder, tuple(published_origin(each.source, field) for field in each.key_fields))
-        for each in rules
-        if len(each.key_fields) == len(each.key)
+        (rule.holder, tuple(published_origin(rule.source, field) for field in rule.key_fields))
+        for rule in rules
+        if len(rule.key_fields) == len(rule.key)
     ]
-    cleared = [(each, core_origin(each, column)) for each in holders for column in reach.cleared_by(each)]
-    cleared += [(each.holder, published_origin(each.source, field)) for each in rules for field in each.cleared]
+    cleared = [(holder, core_origin(holder, column)) for holder in holders for column in reach.cleared_by(holder)]
+    cleared += [(rule.holder, published_origin(rule.source, field)) for rule in rules for field in rule.cleared]
     of_referring = {origin for holder, origin in cleared if holder.clears == "sensitive"}
     of_person = {origin for holder, origin in cleared if holder.clears == "all"}
     owners: dict[Origin, set[tuple[Origin, ...]]] = {}
@@ -122,47 +121,20 @@ def erased_origins(reach: ErasureReach, keys: KeyList) -> ErasedOrigins:
 
 def _owners(reach: ErasureReach, keys: KeyList) -> Iterator[tuple[Origin, tuple[Origin, ...]]]:
     """Yield each cleared origin with each key in its row that it is erased by, or with none if the row lacks that."""
-    for holder in (each for each in reach.holders if each.keys == keys):
+    for holder in (holder for holder in reach.holders if holder.keys == keys):
         parts = tuple(core_origin(holder, column) for column in holder.columns)
         yield from ((core_origin(holder, column), parts) for column in reach.cleared_by(holder))
-    for rule in (each for each in reach.rules if each.holder.keys == keys):
+    for rule in (rule for rule in reach.rules if rule.holder.keys == keys):
         is_plain = not any(value.calculation for value in rule.key) and len(rule.key_fields) == len(rule.key)
         parts = tuple(published_origin(rule.source, field) for field in rule.key_fields if is_plain)
         yield from ((published_origin(rule.source, field), parts) for field in rule.cleared)
-    for copy in (each for each in reach.copies if each.rule.holder.keys == keys):
+    for copy in (copy for copy in reach.copies if copy.rule.holder.keys == keys):
         entity = copy.target.entity
         # A value that a row can keep is still its owner's only if the row cannot pass to another.
         is_kept = copy.column in copy.target.keeping
         holders = [own for own in holders_of(reach, copy) if not is_kept or set(own.columns) <= set(entity.key)]
         parts = tuple(core_origin(holder, column) for holder in holders[:1] for column in holder.columns)
         yield Origin("core", entity.name, copy.column.name), parts
-
-
-class UniqueValues:
-    """Erases the values that only the erased keys had, from rows that do not say whose they are.
-
-    The values of each origin go into a work table when they are first needed.
-    """
-
-    def __init__(self, ledger: Ledger, queries: Mapping[Origin, Sequence[str]]) -> None:
-        self._ledger, self._queries, self._staged = ledger, queries, dict[str, str]()
-
-    def clearing(
-        self, table: Table, column: Column, origins: Collection[Origin], *, is_key: bool, told_by: Sequence[Column] = ()
-    ) -> Iterator[str]:
-        """Yield the statements that erase them from a column. In a key, each becomes a token.
-
-        The rows that have all columns of `told_by` do say whose they are, and are left out.
-        """
-        dialect, sql = self._ledger.dialect, self._ledger.dialect.macros("erasure")
-        # Two people's numbers are too often the same for one to be told by them.
-        is_telling = column.type == VARCHAR or column.type.has_day
-        for query in (each for origin in sorted(origins) if is_telling for each in self._queries.get(origin, ())):
-            if query not in self._staged:
-                self._staged[query] = name = work_name(dialect, "values")
-                stage = dialect.d.work_table(name, sql.with_tokens(query, *new_tokens(1)))
-                self._ledger.session.query(sql.count_rows(name), [stage])
-            yield sql.clear_values(table, column, self._staged[query], is_key, told_by)
 
 
 def _shows(key: Sequence[Column], parts: Sequence[Origin], companions: Collection[tuple[Origin, str]]) -> bool:
@@ -177,6 +149,7 @@ class MartErasure:
         self._ledger, self._searches, self._deployed, self._marts = ledger, searches, deployed, marts
         self._origins = origins_of(searches.reach.project) if marts else {}
         self._copied = copied_columns(searches.reach.project) if marts else {}
+        self._untold = UntoldValues(ledger, searches, deployed)
 
     def changes(self) -> Iterator[TableChange]:
         """Yield a change for each set of a table's columns that can hold an erased key."""
@@ -200,7 +173,7 @@ class MartErasure:
             for mart, change in self._changes_by_mart()
         ]
         found = find_keys(self._ledger, self._searches, changes)
-        statements = erase_statements(self._ledger, (each for each in changes if found.get(each.found)))
+        statements = erase_statements(self._ledger, (change for change in changes if found.get(change.found)))
         return list(statements), any(found.values())
 
     def _refilled(self, mart: Mart, change: TableChange, doubts_published: bool) -> list[Column]:
@@ -216,14 +189,59 @@ class MartErasure:
         """Yield the statements for the values that no one else had. `values` has their queries, by origin."""
         if not values:
             return
-        own = UniqueValues(self._ledger, values)
         for mart in filter(self._has_own_versions, self._marts):
-            key = {each.name for each in mart.key_columns}
+            origins, copied = self._origins[mart.name], self._copied[mart.name]
             for _, table in self._deployed.tables_of(mart.ref):
                 told = self._told_by_keys(mart, table)
                 for column in table.columns:
-                    origins, told_by = self._origins[mart.name].get(column.name, ()), told.get(column.name, [])
-                    yield from own.clearing(table, column, origins, is_key=column.name in key, told_by=told_by)
+                    yield from self._untold.by_value(
+                        table,
+                        column,
+                        origins.get(column.name, ()),
+                        values,
+                        is_key=any(part.name == column.name for part in mart.key_columns),
+                        is_copy=column.name in copied,
+                        told_by=told.get(column.name, []),
+                    )
+
+    def by_row(self, new: Sequence[str]) -> Iterator[str]:
+        """Yield the statements for the values that a row had from the keys of these erasures, and from no one else.
+
+        They are for the versions that say which row of core a value is from, but not whose that row then was.
+        """
+        for mart in filter(self._has_own_versions, self._marts if new else ()):
+            for _, table in self._deployed.tables_of(mart.ref):
+                for column, origin, row_key in self._untold_columns(mart, table):
+                    if row_key:
+                        is_copy = column.name in self._copied[mart.name]
+                        yield from self._untold.by_row(table, column, origin, row_key, new, is_copy)
+
+    def untraceable(self) -> Iterator[tuple[Mart, list[str]]]:
+        """Yield each dimension with the columns of which its past versions say neither the owner nor the row."""
+        for mart in filter(self._has_own_versions, self._marts):
+            tables = (table for _, table in self._deployed.tables_of(mart.ref) if table.role == ("mart",))
+            names = (column.name for table in tables for column, _, key in self._untold_columns(mart, table) if not key)
+            if columns := list(dict.fromkeys(names)):
+                yield mart, columns
+
+    def _untold_columns(self, mart: Mart, table: Table) -> Iterator[tuple[Column, Origin, list[Column]]]:
+        """Yield each column whose owner no key tells, with an erased origin and any columns with its row's key."""
+        from dwa_core.erasure.provenance import Provenance
+
+        reach = self._searches.reach
+        cleared = {origin for keys in self._searches.lists for origin in erased_origins(reach, keys).cleared}
+        companions = {} if mart.ref in self._deployed.paused else Provenance(reach.project).of(mart)
+        told, stored = self._told_by_keys(mart, table), {column.name for column in mart.state_columns}
+        copies = [column for column in table.columns if column.name in self._copied[mart.name]]
+        for column in (column for column in table.columns if column.name in stored - told.keys()):
+            for origin in sorted(self._origins[mart.name][column.name] & cleared):
+                beside = companions.get(column.name, {}).get(origin, set())
+                parts = reach.project.entities[origin.table].key if origin.layer == "core" else ()
+                shown = [
+                    [own for own in copies if (replace(origin, column=part.name), own.name) in beside] for part in parts
+                ]
+                is_shown = all(shown) and all(part.name != column.name for part in mart.key_columns)
+                yield column, origin, [first for first, *_ in shown] if is_shown else []
 
     def _told_by_keys(self, mart: Mart, table: Table) -> dict[str, list[Column]]:
         """Return, for each column that has them, the columns of the keys that say whose its value is.
@@ -256,19 +274,22 @@ class MartErasure:
         """
         dialect, sql = self._ledger.dialect, self._ledger.dialect.macros("erasure")
         reached = [erased_origins(self._searches.reach, keys) for keys in self._searches.lists]
-        erased = {origin for each in reached for origin in each.erased}
+        erased = {origin for origins in reached for origin in origins.erased}
         # A row may copy these from the erased one that it refers to, as its manager's name, so no key tells them apart.
         of_peers = {
-            origin for each in reached if any(own.is_peer for own, _ in each.holders) for origin in each.of_person
+            origin
+            for origins in reached
+            if any(own.is_peer for own, _ in origins.holders)
+            for origin in origins.of_person
         }
-        keyless = {each.name for keys in self._searches.lists for each in self.without_key(keys)}
-        for mart in (each for each in self._marts if each.query and each.spec.kind == "dimension"):
+        keyless = {mart.name for keys in self._searches.lists for mart in self._without_key(keys)}
+        for mart in (mart for mart in self._marts if mart.query and mart.spec.kind == "dimension"):
             names = {name for name, origins in self._origins[mart.name].items() if origins & erased}
             by_key = {name for name in self._copied[mart.name] if not self._origins[mart.name][name] & of_peers}
             names -= set() if mart.name in keyless else by_key
-            tokens = [each for each in mart.key_columns if each.name in names and tokens_in(each.type)]
+            tokens = [column for column in mart.key_columns if column.name in names and tokens_in(column.type)]
             stored: list[OutputColumn | TechnicalColumn] = [*mart.values, *mart.carried]
-            outputs = [each for each in stored if each.column.name in names]
+            outputs = [output for output in stored if output.column.name in names]
             if not (tokens or outputs):
                 continue
             before = work_name(dialect, "before")
@@ -281,9 +302,9 @@ class MartErasure:
                 continue
             changed = sql.changed_members(mart, outputs, before, *new_tokens(1))
             for _, table in self._deployed.tables_of(mart.ref):
-                has = {each.name for each in table.columns}
-                cleared = [each.column for each in outputs if each.column.name in has]
-                if (cleared or tokens) and all(each.name in has for each in mart.key_columns):
+                has = {column.name for column in table.columns}
+                cleared = [output.column for output in outputs if output.column.name in has]
+                if (cleared or tokens) and all(column.name in has for column in mart.key_columns):
                     yield sql.clear_members(table, mart.key_columns, cleared, tokens, changed)
 
     def _has_own_versions(self, mart: Mart) -> bool:
@@ -295,28 +316,30 @@ class MartErasure:
         any_kept = self._ledger.dialect.macros("dimensions").any_kept
         return bool(mart.query or (mart.may_keep_versions and self._ledger.session.query(any_kept(mart))))
 
-    def without_key(self, keys: KeyList) -> Iterator[Mart]:
+    def _without_key(self, keys: KeyList) -> Iterator[Mart]:
         """Yield the dimensions that may be the only copy of an erased value, and have no column with the key."""
         reached = erased_origins(self._searches.reach, keys)
         for mart in self._marts:
             tables = [table for _, table in self._deployed.tables_of(mart.ref) if table.role == ("mart",)]
-            is_keyed = any(each for table in tables for each in self._of_table(mart, table, reached))
+            is_keyed = any(change for table in tables for change in self._of_table(mart, table, reached))
             has_erased = any(own & reached.erased for own in self._origins[mart.name].values())
             if has_erased and not is_keyed and self._has_own_versions(mart):
                 yield mart
 
     def _of_table(self, mart: Mart, table: Table, reached: ErasedOrigins) -> Iterator[TableChange]:
-        origins, own_key = self._origins[mart.name], {each.name for each in mart.key_columns}
+        origins, own_key = self._origins[mart.name], {column.name for column in mart.key_columns}
         # A column that is worked out from a key, as its remainder is, may equal another key by chance.
-        plain = [each for each in table.columns if each.name in self._copied[mart.name]]
+        plain = [column for column in table.columns if column.name in self._copied[mart.name]]
         seen = set()
         for holder, parts in reached.holders:
             lost = reached.lost_with(holder)
-            for key in product(*([each for each in plain if part in origins.get(each.name, ())] for part in parts)):
+            for key in product(
+                *([column for column in plain if part in origins.get(column.name, ())] for part in parts)
+            ):
                 cleared = [
-                    each
-                    for each in table.columns
-                    if origins.get(each.name, set()) & lost and each not in key and each.name not in own_key
+                    column
+                    for column in table.columns
+                    if origins.get(column.name, set()) & lost and column not in key and column.name not in own_key
                 ]
                 change = TableChange(holder, [table], list(key), cleared, work_name(self._ledger.dialect, "keys"))
                 if change.has_effect and (key, bool(cleared)) not in seen:

@@ -36,25 +36,27 @@ def telling_paths(
     their records counts if its path has one of those, or any sensitive folder. A file with no rows in Published counts
     if a sensitive folder is named for a key.
     """
-    mask, wanted = PathMask([source]), {each.strip().lower() for each in secrets}
-    with_records = {each.path for each in files if each.content_id in found}
-    with_others = {each.path for each in files if found.get(each.content_id, 0) < each.rows_stored}
+    mask, wanted = PathMask([source]), {secret.strip().lower() for secret in secrets}
+    with_records = {file.path for file in files if file.content_id in found}
+    with_others = {file.path for file in files if found.get(file.content_id, 0) < file.rows_stored}
 
     def tells(path: str) -> bool:
         text, has_folder = unquote(path).lower(), mask(path) != path
         if path not in with_records:
             return has_folder and not wanted.isdisjoint(re.findall("=([^/]*)/", text))
         return has_folder or any(
-            re.search(rf"(?<![^\W_]){re.escape(each)}(?![^\W_])", text) for each in wanted if each in text
+            re.search(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", text) for secret in wanted if secret in text
         )
 
-    return set(filter(tells, {each.path for each in files if each.etag and not is_erased(each.path)} - with_others))
+    return set(filter(tells, {file.path for file in files if file.etag and not is_erased(file.path)} - with_others))
 
 
 def needing_paths(project: Project, source: str, *, has_sealed: bool) -> str | None:
     """Return the name of a group that could not load a source's rows again under other paths, if there is one."""
-    for group in (each for each in project.groups_of(source) if each.reads("dwa_path")):
-        if has_sealed or any(field.key == "dwa_path" for each in group.expressions for field in each.fields):
+    for group in (group for group in project.groups_of(source) if group.reads("dwa_path")):
+        if has_sealed or any(
+            field.key == "dwa_path" for expression in group.expressions for field in expression.fields
+        ):
             return group.name
     return None
 
@@ -62,15 +64,15 @@ def needing_paths(project: Project, source: str, *, has_sealed: bool) -> str | N
 def forget_paths(services: Services, ledger: Ledger, source: Source, paths: Collection[str]) -> None:
     """Replace these paths of a source wherever the ledger has them. Their files must be gone from storage."""
     groups = services.project.groups_of(source.name)
-    claim = ledger.claim(source.ref, services.fingerprint, [each.ref for each in groups])
-    files = sorted(ledger.read(File, source=source.name), key=lambda each: -each.file_id)
-    names = {each.path: f"(erased {each.file_id})" for each in files if each.path in paths}
-    shared = {each.marker for each in files if each.path not in paths}
+    claim = ledger.claim(source.ref, services.fingerprint, [group.ref for group in groups])
+    files = sorted(ledger.read(File, source=source.name), key=lambda file: -file.file_id)
+    names = {file.path: f"(erased {file.file_id})" for file in files if file.path in paths}
+    shared = {file.marker for file in files if file.path not in paths}
     names |= {
-        each.marker: f"(erased {each.file_id})/marker" for each in files if each.marker and each.marker not in shared
+        file.marker: f"(erased {file.file_id})/marker" for file in files if file.marker and file.marker not in shared
     }
-    reloading = {each.name for each in groups if each.reads("dwa_path")}
-    applied = ledger.read(Applied, mapping_group=[each.name for each in groups]) if groups else []
+    reloading = {group.name for group in groups if group.reads("dwa_path")}
+    applied = ledger.read(Applied, mapping_group=[group.name for group in groups]) if groups else []
     statements = [
         *(
             ledger.update(record, {"path": names[path]}, source=source.name, path=path)
@@ -83,9 +85,9 @@ def forget_paths(services: Services, ledger: Ledger, source: Source, paths: Coll
         # The files come last, so that a try which is cut short finds the paths again.
         *ledger.replace(
             [
-                replace(each, path=names[each.path], marker=names.get(each.marker or "", each.marker))
-                for each in files
-                if each.path in paths
+                replace(file, path=names[file.path], marker=names.get(file.marker or "", file.marker))
+                for file in files
+                if file.path in paths
             ]
         ),
         *ledger.restamp([source.ref]),

@@ -4,6 +4,7 @@ A mart's row joins rows of other tables. If it has a value of one of those, and 
 value by the key. It then need not search for the value itself, which another member may once have had as well.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ class Provenance:
         """Return the companions of each origin of each column. A column that cannot be followed has none."""
         if mart.name not in self._found:
             joins = _QueryJoins(mart, self._project) if mart.query else _ObjectJoins(mart)
-            outputs = [(output, joins.reading(output)) for output in (*mart.key, *mart.values)]
+            outputs = [(output, joins.reading(output)) for output in _stored_outputs(mart)]
             shown = [(output, joins.equal_to(own.cells)) for output, own in outputs if own and own.is_copy]
             found = self._found.setdefault(mart.name, {})
             for output, reading in outputs:
@@ -82,19 +83,26 @@ def calculated_columns(mart: Mart, project: Project) -> set[str]:
     return _QueryJoins(mart, project).calculated()
 
 
+def _stored_outputs(mart: Mart) -> list[OutputColumn]:
+    """List the columns that come from a row of a mart's source. A carried one goes with its version, as type 2 does."""
+    carried = (OutputColumn(own.column, own.formula, is_versioned=True) for own in mart.carried if own.formula)
+    return [*mart.key, *mart.values, *carried]
+
+
 def _change_together(mart: Mart, one: OutputColumn, other: OutputColumn) -> bool:
     """Return whether a past version has two columns as of one time. It may not, if only one of them is overwritten."""
     return one in mart.key or one.is_versioned == other.is_versioned
 
 
-class _Joins:
+class _Joins(ABC):
     """Says which cells a mart's terms are, and which cells its joins make equal."""
 
     def __init__(self) -> None:
         self._equal: list[frozenset[Cell]] = []
 
+    @abstractmethod
     def _of_term(self, term: Term) -> Reading | None:
-        raise NotImplementedError
+        """Return the cells that a term is, or None if it cannot be followed."""
 
     def reading(self, output: OutputColumn) -> Reading | None:
         return _combined([self._of_term(term) for term in output.formula.terms], is_copy=not output.formula.text)

@@ -8,8 +8,9 @@ from tempfile import TemporaryDirectory
 
 from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.hashes import erase_hashes
-from dwa_core.erasure.marts import MartErasure, published_origin
+from dwa_core.erasure.marts import MartErasure
 from dwa_core.erasure.records import FoundRecords, find_records, stored_contents, work_name
+from dwa_core.erasure.untold import published_origin
 from dwa_core.frozen import frozen
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import StoredLevel
@@ -62,12 +63,12 @@ class SourceErasure:
         claim = claim_source(self._services, ledger, source)
         swept = replace(swept, reached=claim.last_file_id)
         files = [File(**row) for row in self._session.query(self._sql.contents_after(source.name, after or 0))]
-        has_rows = sorted({each.content_id for each in files if each.rows_stored and not each.is_discarded})
+        has_rows = sorted({file.content_id for file in files if file.rows_stored and not file.is_discarded})
         ids = stored_contents(ledger, self._published.records) if after is None else has_rows
-        rules = [each for each in self._searches.reach.rules if each.source == source.name]
-        found = [each for each in find_records(ledger, self._searches, rules, ids, files).found if self._changes(each)]
-        changes = [each for own in found for each in self._changes(own)]
-        unerased = [(each, own) for each in changes if (own := self._contents_with_values(each))]
+        rules = [rule for rule in self._searches.reach.rules if rule.source == source.name]
+        found = [hits for hits in find_records(ledger, self._searches, rules, ids, files).found if self._changes(hits)]
+        changes = [change for own in found for change in self._changes(own)]
+        unerased = [(change, own) for change in changes if (own := self._contents_with_values(change))]
         contents = sorted({number for _, own in unerased for number in own})
         is_new = not ledger.read(Swept, kind="source", name=source.name, erasures=swept.erasures)
         follow = self._erase_derived(found, unerased, is_full_sweep=after is None, is_new=is_new) if found else []
@@ -75,9 +76,11 @@ class SourceErasure:
         with TemporaryDirectory(dir=self._services.scratch) as scratch:
             if contents or after is None:
                 places = (
-                    self._session.query(self._sql.places_in([e.table for e in found], contents)) if contents else []
+                    self._session.query(self._sql.places_in([hits.table for hits in found], contents))
+                    if contents
+                    else []
                 )
-                known = {each.content_id for each in files} if after is None else None
+                known = {file.content_id for file in files} if after is None else None
                 erase_hashes(self._services.shelf, source.name, places, known, Path(scratch))
             keeps_files = ledger.dialect.can.keeps_files
             ledger.commit(
@@ -101,24 +104,26 @@ class SourceErasure:
         """List what one rule erases at each level of the source."""
         rule, changes = found.rule, []
         for level in self._published.levels.values():
-            cleared = {each.key for each in rule.cleared if each.level == level.steps}
-            declared, columns = {each.key for each in level.fields}, self._stored(level).layout.values()
+            cleared = {field.key for field in rule.cleared if field.level == level.steps}
+            declared, columns = {field.key for field in level.fields}, self._stored(level).layout.values()
             # A field that was removed from the project keeps its column until a rebuild.
             if (rule.cleared or rule.holder.clears == "all") and is_within(level.steps, rule.level):
                 cleared |= {
-                    each.identity for each in columns if each.identity and not each.identity.endswith(LIST)
+                    column.identity for column in columns if column.identity and not column.identity.endswith(LIST)
                 } - declared
-            tokens = [each for each in rule.tokens if each.level == level.steps]
-            common = [each for each in self._published.down_to(level.steps) if is_within(rule.level, each.steps)][-1]
+            tokens = [field for field in rule.tokens if field.level == level.steps]
+            common = [upper for upper in self._published.down_to(level.steps) if is_within(rule.level, upper.steps)][-1]
             if cleared or tokens:
                 changes.append(
-                    LevelChange(found.table, level, common, [e for e in columns if e.identity in cleared], tokens)
+                    LevelChange(
+                        found.table, level, common, [column for column in columns if column.identity in cleared], tokens
+                    )
                 )
         return changes
 
     def _stored(self, level: Level) -> StoredLevel:
         tables = self._deployed.tables_of(self._source.ref)
-        return StoredLevel.of(next(each for _, each in tables if each.name == level.stored))
+        return StoredLevel.of(next(table for _, table in tables if table.name == level.stored))
 
     def _contents_with_values(self, change: LevelChange) -> list[int]:
         """List the contents in which a change still has something to erase."""
@@ -130,17 +135,18 @@ class SourceErasure:
 
     def _clear_tables(self, unerased: Sequence[tuple[LevelChange, list[int]]], *, is_full_sweep: bool) -> Iterator[str]:
         """Yield the statements that erase the rows, where Published is tables."""
-        yield from (self._sql.clear_records(each.level, each) for each, _ in unerased)
+        yield from (self._sql.clear_records(change.level, change) for change, _ in unerased)
         # An engine's statistics quote values.
-        tables = sorted({self._ledger.dialect.table("published", each.level.stored) for each, _ in unerased})
+        tables = sorted({self._ledger.dialect.table("published", change.level.stored) for change, _ in unerased})
         yield from filter(None, map(self._ledger.dialect.d.analyze, tables if is_full_sweep else []))
 
     def _rewrite_files(self, unerased: Sequence[tuple[LevelChange, list[int]]], scratch: Path) -> Iterator[Publication]:
         """Write each affected content anew without the values, where Published is Parquet files."""
         for number, level in enumerate(self._published.levels.values()):
             own = [(change, ids) for change, ids in unerased if change.level is level]
-            for content_id in sorted({each for _, ids in own for each in ids}):
-                path, changes = scratch / f"{content_id}.rows{number}", [each for each, ids in own if content_id in ids]
+            for content_id in sorted({content_id for _, ids in own for content_id in ids}):
+                path = scratch / f"{content_id}.rows{number}"
+                changes = [change for change, ids in own if content_id in ids]
                 self._session.run([self._sql.rewrite_file(self._stored(level), changes, content_id, path.as_posix())])
                 yield Publication(self._published, content_id, "", {level.steps: path}, None)
 
@@ -157,7 +163,7 @@ class SourceErasure:
         `is_new` says that the source has yet to be swept for some erasure.
         """
         ledger, source, seen = self._ledger, self._source, work_name(self._ledger.dialect, "seen")
-        stage = ledger.dialect.d.work_table(seen, self._sql.with_shared(source.name, [each.table for each in found]))
+        stage = ledger.dialect.d.work_table(seen, self._sql.with_shared(source.name, [hits.table for hits in found]))
         rejections = self._session.query(self._sql.rejections(source.name, seen), [stage])
         quoted = [row for row in rejections if row["value"] not in (None, "", MASK)]
         if not unerased and not quoted:
@@ -165,20 +171,20 @@ class SourceErasure:
         # A group quotes a rejected row's key each time that it loads the row, so that alone is no cause to load again.
         is_full_sweep &= is_new or bool(unerased) or not all(row["mapping_group"] for row in quoted)
         marts = [
-            each
-            for each in self._project.marts.values()
-            if is_full_sweep or ("published", source.name) in _tables_read_by(each)
+            mart
+            for mart in self._project.marts.values()
+            if is_full_sweep or ("published", source.name) in _tables_read_by(mart)
         ]
         # A mart may have read a new content in the moment before its erasure was owed.
-        claim = ledger.claim(source.ref, self._services.fingerprint, [each.ref for each in marts])
+        claim = ledger.claim(source.ref, self._services.fingerprint, [mart.ref for mart in marts])
         in_marts = MartErasure(ledger, self._searches, self._deployed, marts)
         of_marts, has_changed_marts = in_marts.by_key([], doubts_published=True)
-        of_marts += in_marts.by_value(self._values([each for each, _ in unerased]))
+        of_marts += in_marts.by_value(self._values([change for change, _ in unerased]))
         owed = (
             self._deliveries_to_reload(set(self._ids(self._sql.contents_in(seen))), rejections) if is_full_sweep else {}
         )
-        after = [self._project.ref_of(each) for each in self._project.graph.after(source.name)]
-        asked = [each for each in after if each.kind == "mart"] if is_full_sweep or has_changed_marts else []
+        after = [self._project.ref_of(name) for name in self._project.graph.after(source.name)]
+        asked = [ref for ref in after if ref.kind == "mart"] if is_full_sweep or has_changed_marts else []
         if ledger.dialect.can.keeps_files and (quoted or has_changed_marts):
             request_purge(self._services.warehouse.folder)
         statements = [
@@ -201,8 +207,8 @@ class SourceErasure:
         """Return, by origin, the queries for the values that only these records have."""
         values: dict[Origin, list[str]] = {}
         for change in changes:
-            changed = {each.identity for each in change.cleared} | {each.key for each in change.tokens}
-            for field in (each for each in change.level.fields if each.key in changed):
+            changed = {column.identity for column in change.cleared} | {field.key for field in change.tokens}
+            for field in (field for field in change.level.fields if field.key in changed):
                 query = self._sql.values_in_records(self._stored(change.level), change, field.stored)
                 for origin in self._origins(field):
                     values.setdefault(origin, []).append(query)
@@ -224,19 +230,19 @@ class SourceErasure:
     def _deliveries_to_reload(self, contents: set[int], rejections: Sequence[Row]) -> dict[Ref, list[datetime]]:
         """Return, by group, the times of the deliveries that may load differently now that they are erased."""
         name, replaying = self._source.name, self._searches.reach.replaying(self._source.name)
-        looking = {each.name for each in replaying if any(own.spec.source == name for own in each.lookups)}
-        own = {each.name for each in self._project.groups_of(name)}
+        looking = {group.name for group in replaying if any(own.spec.source == name for own in group.lookups)}
+        own = {group.name for group in self._project.groups_of(name)}
         # Any later delivery may have kept a value of a sealed row, which is in none of those that are applied.
-        keeping = {each.group.name for each in handovers_of(self._searches.reach)}
+        keeping = {handover.group.name for handover in handovers_of(self._searches.reach)}
         rejected = {(row["mapping_group"], row["content_id"]) for row in rejections}
         found: dict[Ref, list[datetime]] = {}
         for applied in self._ledger.read(Applied, mapping_group=sorted(own | looking)):
-            group, loaded = applied.mapping_group, {each.id for each in applied.loaded}
+            group, loaded = applied.mapping_group, {content.id for content in applied.loaded}
             if (
                 group in looking | keeping
-                or any(each.content_id in contents for each in applied.held)
-                or any((group, each) in rejected for each in loaded)
-                or (loaded & contents and any(each.name == group for each in replaying))
+                or any(hold.content_id in contents for hold in applied.held)
+                or any((group, number) in rejected for number in loaded)
+                or (loaded & contents and any(other.name == group for other in replaying))
             ):
                 found.setdefault(Ref("group", group), []).append(applied.delivery_time)
         return found
@@ -254,8 +260,10 @@ class SourceErasure:
 
         name = self._source.name
         files, deliveries = self._ledger.read(File, source=name), self._ledger.read(Delivery, source=name)
-        new_files = [replace(e, first_rejection=masked(e.first_rejection), reason=masked(e.reason)) for e in files]
-        new_deliveries = [replace(each, reason=masked(each.reason)) for each in deliveries]
+        new_files = [
+            replace(file, first_rejection=masked(file.first_rejection), reason=masked(file.reason)) for file in files
+        ]
+        new_deliveries = [replace(delivery, reason=masked(delivery.reason)) for delivery in deliveries]
         return [
             *self._ledger.replace([new for new, old in zip(new_files, files, strict=True) if new != old]),
             *self._ledger.replace([new for new, old in zip(new_deliveries, deliveries, strict=True) if new != old]),

@@ -16,7 +16,7 @@ from dwa_core.project.spec.refs import PROJECT
 
 def secret_for(ledger: Ledger, erasures: Erasures, keys: KeyList) -> ErasureSecret:
     """Return the secret to hash new keys with. One that is in use is best, as each costs every load a hash."""
-    used = erasures.secret_ids.get(keys) or [each.secret_id for each in erasures.all]
+    used = erasures.secret_ids.get(keys) or [erasure.secret_id for erasure in erasures.all]
     return ledger.read(ErasureSecret, secret_id=used[0])[0] if used else ErasureSecret(token_hex(8), token_hex(32))
 
 
@@ -48,7 +48,7 @@ def record(
         [
             *ledger.restamp([PROJECT] * (not ledger.dialect.can.has_transactions)),
             *ledger.replace([secret]),
-            *ledger.insert([ErasedKey(keys.object, keys.scope, *each, erasure_id) for each in tokens.items()]),
+            *ledger.insert([ErasedKey(keys.object, keys.scope, *pair, erasure_id) for pair in tokens.items()]),
             *ledger.insert([erasure]),
             ledger.macros.stop_writers(),
             *ledger.restamp([PROJECT] * ledger.dialect.can.has_transactions),

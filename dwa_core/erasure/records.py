@@ -1,6 +1,6 @@
 """Finds the records of erased keys in one source's contents, whatever their status."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import count
 from typing import NamedTuple
@@ -46,9 +46,19 @@ def work_name(dialect: Dialect, kind: str) -> str:
 
 def new_batch(ledger: Ledger, group: Group, deliveries: Sequence[Replayed]) -> Batch:
     """Return a batch of some deliveries, with what the group's lookups see and with work tables of its own."""
-    seen = LookupWindows(group, looked_up(ledger, [group])).deliveries([each.time for each in deliveries])
+    seen = LookupWindows(group, looked_up(ledger, [group])).deliveries([delivery.time for delivery in deliveries])
     prefix = ledger.dialect.can.work_prefix
     return Batch(deliveries=tuple(deliveries), looked_up=seen, number=next(_NUMBERS), work_prefix=prefix)
+
+
+def as_deliveries(content_ids: Sequence[int], files: Iterable[File]) -> list[Replayed]:
+    """Return each content's own rows as a delivery, with the time and the path of its file if the ledger has one."""
+    by_content, deliveries = {file.content_id: file for file in files}, []
+    for seq, number in enumerate(content_ids, 1):
+        file = by_content.get(number)
+        slot, path = (file.slot, file.path) if file else ((datetime.min, False), "")
+        deliveries.append(Replayed(seq, *slot, Contents((number,)), True, paths={number: path}))
+    return deliveries
 
 
 def stored_contents(ledger: Ledger, level: Level) -> list[int]:
@@ -63,7 +73,9 @@ def find_records(
 ) -> SearchResult:
     """Search some contents of one source. `files` are those that the ledger has of them."""
     finders = [_Finder(ledger, searches, rule, content_ids, files) for rule in rules if content_ids]
-    return SearchResult([each.find() for each in finders], {number for each in finders for number in each.unsearched})
+    return SearchResult(
+        [finder.find() for finder in finders], {number for finder in finders for number in finder.unsearched}
+    )
 
 
 class _Finder:
@@ -73,7 +85,7 @@ class _Finder:
         self, ledger: Ledger, searches: Searches, rule: Rule, content_ids: Sequence[int], files: Sequence[File]
     ) -> None:
         self._ledger, self._searches, self._rule, self._ids = ledger, searches, rule, content_ids
-        self._files, self._level = {each.content_id: each for each in files}, rule.published.levels[rule.level]
+        self._files, self._level = {file.content_id: file for file in files}, rule.published.levels[rule.level]
         self._dialect, self._sql = ledger.dialect, ledger.dialect.macros("erasure")
         self._batch: Batch | None = None
         self.unsearched: set[int] = set()
@@ -95,7 +107,7 @@ class _Finder:
         try:
             stage("1 = 1")
         except DataError:
-            failing = {each: self._failing_rows(each) for each in self._failing_contents(self._ids)}
+            failing = {number: self._failing_rows(number) for number in self._failing_contents(self._ids)}
             self.unsearched = set(failing)
             stage(self._sql.unless_failing(self._searches.shield(self._rule), failing))
         return FoundRecords(self._rule, table)
@@ -103,14 +115,9 @@ class _Finder:
     def _stage_deliveries(self) -> None:
         """Stage each content as a delivery of its own, if the key needs a lookup, or the file's path or time."""
         rule, group = self._rule, self._rule.group
-        if not (group and (rule.lookups or any(isinstance(each, Provided) for each in rule.key_fields))):
+        if not (group and (rule.lookups or any(isinstance(field, Provided) for field in rule.key_fields))):
             return
-        deliveries = tuple(
-            Replayed(seq, *(file.slot if file else (datetime.min, False)), Contents((each,)), True, paths={each: path})
-            for seq, each in enumerate(self._ids, 1)
-            for file in [self._files.get(each)]
-            for path in [file.path if file else ""]
-        )
+        deliveries = as_deliveries(self._ids, self._files.values())
         self._batch = batch = new_batch(self._ledger, group, deliveries)
         work_table, lookups = self._dialect.d.work_table, self._dialect.macros("lookups")
         work = [work_table(batch.work("batch"), self._dialect.macros("batches").batch(group.source, deliveries, group))]
@@ -144,7 +151,7 @@ class _Finder:
         if self._fails(content_ids, "1 = 1"):
             half = len(content_ids) // 2
             halves = (content_ids[:half], content_ids[half:])
-            yield from (each for own in halves for each in self._failing_contents(own)) if half else content_ids
+            yield from (number for own in halves for number in self._failing_contents(own)) if half else content_ids
 
     def _failing_rows(self, content_id: int) -> list[int] | None:
         """List the rows that fail though no filter leaves them out. Return None if they are too many to find."""

@@ -21,23 +21,23 @@ def list_referring_keys(services: Services, ledger: Ledger) -> None:
     project, erasures, sql = services.project, Erasures.read(ledger), ledger.dialect.macros("erasure")
     searches = erasures.searches(ledger, project)
     holders = searches.reach.indirect()
-    usable = with_their_key(ledger, project, (KeyList(each.entity.name) for each in holders)) if holders else set()
-    holders = [each for each in holders if each.entity.name in usable]
-    for entity in {each.entity.name: each.entity for each in holders}.values():
+    usable = with_their_key(ledger, project, (KeyList(holder.entity.name) for holder in holders)) if holders else set()
+    holders = [holder for holder in holders if holder.entity.name in usable]
+    for entity in {holder.entity.name: holder.entity for holder in holders}.values():
         claim, keys = ledger.claim(PROJECT, services.fingerprint), KeyList(entity.name, "referring")
         (epoch,), asked = (
             ledger.read(Epoch, kind="object", name=entity.name),
-            [e for e in erasures.all if e.scope == "key"],
+            [erasure for erasure in erasures.all if erasure.scope == "key"],
         )
         stamp = Swept("object", entity.name, len(asked), services.fingerprint, epoch.stamp)
         if ledger.read(Swept, kind="object", name=entity.name) == [stamp]:
             continue
         secret, deployed, hashes = secret_for(ledger, erasures, keys), DeployedTables(ledger), set[str]()
         text = ledger.dialect.macros("erased_keys").text_of(
-            [(f"p.{ledger.dialect.quote(each.name)}", each.type) for each in entity.key]
+            [(f"p.{ledger.dialect.quote(column.name)}", column.type) for column in entity.key]
         )
-        for holder in (each for each in holders if each.entity.name == entity.name):
-            for change in (each for each in changes_of(deployed, holder) if each.satellite):
+        for holder in (holder for holder in holders if holder.entity.name == entity.name):
+            for change in (change for change in changes_of(deployed, holder) if change.satellite):
                 search, own = (
                     searches.in_columns(holder, change.key),
                     ledger.dialect.macros("erased_keys").secret(secret.secret_id),
@@ -45,7 +45,7 @@ def list_referring_keys(services: Services, ledger: Ledger) -> None:
                 query = sql.referring_keys(change.tables, entity.key, change.key, search, text, own)
                 hashes |= {str(row["key_hash"]).replace("-", "") for row in ledger.session.query(query)}
         known = ledger.distinct(ErasedKey, ["key_hash"], object_name=entity.name, scope="referring")
-        if new := sorted(hashes - {each for (each,) in known}):
+        if new := sorted(hashes - {key_hash for (key_hash,) in known}):
             record(ledger, claim, keys, secret, dict(zip(new, new_tokens(len(new)), strict=True)), "DWA")
             erasures = Erasures.read(ledger)
         ledger.commit(ledger.replace([stamp]))

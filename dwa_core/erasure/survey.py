@@ -75,22 +75,25 @@ class _Surveyor:
         ledger, found = self._ledger, self._found
         given = ledger.dialect.d.work_table(self._given, self._sql.given(self._tokens.items()))
         ledger.session.query(self._sql.count_rows(self._given), [given])
-        for name in dict.fromkeys(each.source for each in self._reach.rules):
+        for name in dict.fromkeys(rule.source for rule in self._reach.rules):
             if (published := self._project.sources[name]).source.ref not in self._deployed.paused:
                 self._in_source(published)
         marts = MartErasure(ledger, self._searches, self._deployed, list(self._project.marts.values()))
-        copies = SealedCopies(ledger, self._reach, self._deployed)
-        changes = [copies.added_to(e) for holder in self._reach.holders for e in changes_of(self._deployed, holder)]
-        changes = [each for each in changes if each.has_effect or each.holder.clears == "all"] + list(marts.changes())
+        copies = SealedCopies(ledger, self._searches, self._deployed)
+        changes = [
+            copies.added_to(change) for holder in self._reach.holders for change in changes_of(self._deployed, holder)
+        ]
+        changes = [change for change in changes if change.has_effect or change.holder.clears == "all"]
+        changes += marts.changes()
         present = find_keys(ledger, self._searches, changes)
-        for change in (each for each in changes if each.found in present):
+        for change in (change for change in changes if change.found in present):
             count = self._count(change.found)
             if change.has_effect and change.tables[0].schema != "dwa":
                 found.rows[self._name_of(change)] += count
         found.out_of_reach += [
-            f"The sealed versions of {each.target.entity.name} copy an erased field in {each.column.name}, and have "
+            f"The sealed versions of {copy.target.entity.name} copy an erased field in {copy.column.name}, and have "
             "no reference to the key. Only texts and dates that no one else had are erased there."
-            for each in {(e.target.entity.name, e.column.name): e for e in copies.without_key()}.values()
+            for copy in {(copy.target.entity.name, copy.column.name): copy for copy in copies.without_key()}.values()
         ]
         found.out_of_reach += self._out_of_reach(marts)
         return found
@@ -110,20 +113,20 @@ class _Surveyor:
     def _in_source(self, published: Published) -> None:
         """Note one source's rows and landed files that have the keys, and those that cannot be searched."""
         ledger, name = self._ledger, published.source.name
-        files, rules = ledger.read(File, source=name), [each for each in self._reach.rules if each.source == name]
+        files, rules = ledger.read(File, source=name), [rule for rule in self._reach.rules if rule.source == name]
         records = find_records(ledger, self._searches, rules, stored_contents(ledger, published.records), files)
-        found = [each for each in records.found if self._count(each.table) and each.rule.changed]
+        found = [hits for hits in records.found if self._count(hits.table) and hits.rule.changed]
         counts: dict[int, int] = {}
         if found:
             seen = work_name(ledger.dialect, "seen")
-            stage = ledger.dialect.d.work_table(seen, self._sql.with_shared(name, [each.table for each in found]))
+            stage = ledger.dialect.d.work_table(seen, self._sql.with_shared(name, [hits.table for hits in found]))
             rows = ledger.session.query(ledger.dialect.macros("retention").count_by_content(seen), [stage])
             counts = {row["content_id"]: row["row_count"] for row in rows}
             self._found.rows[f"published.{published.records.table}"] += sum(counts.values())
             if published.source.table or published.source.extract:
                 self._found.out_of_reach.append(f"The table that the source {name} reads has these records too.")
         self._in_paths(published, files, counts)
-        if any(each.sealed_at for each in files) and any(each.changed for each in rules):
+        if any(file.sealed_at for file in files) and any(rule.changed for rule in rules):
             self._found.out_of_reach.append(
                 f"Most rows of the sealed files of {name} are dropped, so any of those files may have these keys too."
             )
@@ -133,10 +136,10 @@ class _Surveyor:
         for paths, what in (
             ({path for path, group in keyless if not group}, "has rows whose key is not valid"),
             (
-                {each.path for each in files if each.content_id in records.unsearched},
+                {file.path for file in files if file.content_id in records.unsearched},
                 "has rows whose key cannot be calculated",
             ),
-            ({each.path for each in files if each.problem}, "could not be read"),
+            ({file.path for file in files if file.problem}, "could not be read"),
         ):
             self._found.out_of_reach += [f"{path} {what}, so it may have these keys too." for path in sorted(paths)]
 
@@ -144,14 +147,14 @@ class _Surveyor:
         """Note the landed files that have the keys, and what can be done about the paths that name them."""
         source, found = published.source, self._found
         telling = telling_paths(source, files, counts, self._sensitive_parts)
-        landed = {each.path for each in files if each.content_id in counts and each.etag and not is_erased(each.path)}
-        is_sealed = any(each.sealed_at for each in files if each.path in telling)
+        landed = {file.path for file in files if file.content_id in counts and file.etag and not is_erased(file.path)}
+        is_sealed = any(file.sealed_at for file in files if file.path in telling)
         needing = needing_paths(self._project, source.name, has_sealed=is_sealed) if telling else None
         gone = set() if needing else {path for path in telling if not self._storage.stat(path)}
         found.files |= (landed | telling) - gone
         if gone:
             found.gone_paths[source.name] = gone
-            found.rows["dwa.files"] += sum(each.path in gone for each in files)
+            found.rows["dwa.files"] += sum(file.path in gone for file in files)
         if needing:
             found.out_of_reach.append(
                 f"Paths of {source.name} have sensitive values. They stay, as the group {needing} needs dwa_path."
@@ -177,32 +180,32 @@ class _Surveyor:
                 f"Rows of {holder.entity.name} that refer to the key{role} keep their values. "
                 "If those are about the erased person, set cascadeErasure: true on the relation."
             )
-        for ref in sorted(each for each in deployed.paused if each.kind in ("source", "group")):
+        for ref in sorted(ref for ref in deployed.paused if ref.kind in ("source", "group")):
             if ref.kind == "source" or ref.name in deployed.unusable_groups(project):
                 yield f"The {ref} is paused. Its Published rows are searched once that has ended."
         for name, published in project.sources.items():
             is_read = any(
-                name in (each.source.name, *(own.spec.source for own in each.lookups))
-                for each in project.groups.values()
+                name in (group.source.name, *(own.spec.source for own in group.lookups))
+                for group in project.groups.values()
             )
             if not is_read and self._ledger.distinct(File, ["source"], source=published.source.name):
                 yield f"No group reads the source {name}, so it was not searched. Map its key to erase it too."
         declared = {
-            *(each.source.ref for each in project.sources.values()),
-            *(each.ref for each in project.marts.values()),
+            *(own.source.ref for own in project.sources.values()),
+            *(mart.ref for mart in project.marts.values()),
         }
-        declared |= {each.ref for each in project.entities.values()}
+        declared |= {entity.ref for entity in project.entities.values()}
         for ref in sorted(deployed.shapes.keys() - declared):
             if ref.kind in ("source", "object", "mart") and deployed.shapes[ref].tables:
                 fix = "Declare it and a group of it again" if ref.kind == "source" else "Run `dwa deploy --rebuild`"
                 yield f"The {ref} is no longer in the project, but keeps its rows, which were not searched. {fix}."
-        for mart in marts.without_key(self._keys):
+        for mart, columns in marts.untraceable():
             yield (
-                f"The dimension {mart.name} has no column with the key. A member that its query gave earlier, "
-                "but no longer does, loses only the texts and dates that no one else had."
+                f"Past versions of the dimension {mart.name} do not say whose value is in {', '.join(columns)}. "
+                "A value may stay there if someone else has had it too, or if the dimension calculated it."
             )
         for mart in project.marts.values():
-            if names := [each.column.name for each in mart.technical if each.mode == "Target"]:
+            if names := [technical.column.name for technical in mart.technical if technical.mode == "Target"]:
                 yield f"Whatever tasks wrote into {', '.join(names)} of the mart {mart.name} stays."
         if tasks := sorted(name for name, node in project.graph.nodes.items() if node.ref.kind == "task"):
             yield f"Tables that these tasks made, and whatever they sent elsewhere, stay: {', '.join(tasks)}."

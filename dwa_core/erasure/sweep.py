@@ -45,21 +45,21 @@ def take_up_erasures(services: Services, ledger: Ledger, sources: Collection[str
     with services.locks.hold(["erasure"]), services.observer.working("erasing"):
         sweep = _Sweep(services, ledger)
         for ref in sweep.owed(sources):
-            for each in sweep.run(ref):
-                hint = Load(group=each.name) if each.kind == "group" else FollowUp(name=each.name)
-                services.send(Completion(name=each.name) if each.kind == "source" else hint)
+            for affected in sweep.run(ref):
+                hint = Load(group=affected.name) if affected.kind == "group" else FollowUp(name=affected.name)
+                services.send(Completion(name=affected.name) if affected.kind == "source" else hint)
     return True
 
 
 def has_work(services: Services, ledger: Ledger) -> bool:
     """Return whether an erasure has yet to be swept, or to be finished."""
     sweep = _Sweep(services, ledger)
-    return bool(sweep.owed(None)) or not all(each.finished_at for each in sweep.erasures.all)
+    return bool(sweep.owed(None)) or not all(erasure.finished_at for erasure in sweep.erasures.all)
 
 
 def finish_erasures(services: Services, ledger: Ledger) -> None:
     """Mark the erasures as finished once every load and mart has followed, and have free space purged."""
-    if not (unfinished := [each.erasure_id for each in Erasures.read(ledger).all if not each.finished_at]):
+    if not (unfinished := [erasure.erasure_id for erasure in Erasures.read(ledger).all if not erasure.finished_at]):
         return
     is_swept = not _Sweep(services, ledger).owed(None, with_paused=True)
     if is_swept and Standings.read(ledger, services.project).is_caught_up:
@@ -77,7 +77,7 @@ class _Sweep:
             DeployedTables(ledger),
         )
         self._searches = self.erasures.searches(ledger, self._project, self._deployed.unusable_groups(self._project))
-        self._before = {each.ref: each for each in ledger.read(Swept)}
+        self._before = {swept.ref: swept for swept in ledger.read(Swept)}
         self._last = {row["source"]: row["file_id"] for row in ledger.session.query(self._sql.last_files())}
 
     def owed(self, sources: Collection[str] | None, *, with_paused: bool = False) -> list[Ref]:
@@ -85,7 +85,7 @@ class _Sweep:
 
         It comes first, so that no source is loaded into tables that still have a key.
         """
-        names = dict.fromkeys(each.source for each in self._searches.reach.rules)
+        names = dict.fromkeys(rule.source for rule in self._searches.reach.rules)
         refs = [PROJECT, *(Ref("source", name) for name in names if sources is None or name in sources)]
         return [
             ref
@@ -106,9 +106,9 @@ class _Sweep:
 
     def _stamp(self, ref: Ref) -> Swept:
         """Return the stamp that a sweep would record now."""
-        rules = (each for each in self._searches.reach.rules if Ref("source", each.source) == ref)
+        rules = (rule for rule in self._searches.reach.rules if Ref("source", rule.source) == ref)
         # Where a lookup gives the key, a record may be known as the person's only once another source's file has come.
-        looked_up = sorted(self._last.get(each.spec.source, 0) for rule in rules for each in rule.lookups)
+        looked_up = sorted(self._last.get(lookup.spec.source, 0) for rule in rules for lookup in rule.lookups)
         inputs = (self._services.fingerprint, sorted(self._deployed.paused), looked_up)
         definition = sha256(repr(inputs).encode()).hexdigest()[:16] + self._extent()
         return Swept(ref.kind, ref.name, len(self.erasures.all), definition, self._last.get(ref.name, 0))
@@ -123,29 +123,37 @@ class _Sweep:
         ledger, project, new = self._ledger, self._project, self.erasures.all[before.erasures if before else 0 :]
         claim = ledger.claim(PROJECT, self._services.fingerprint)
         holders = self._searches.reach.holders
-        copies = SealedCopies(ledger, self._searches.reach, self._deployed)
-        changes = [each for holder in holders for each in changes_of(self._deployed, holder)]
+        copies = SealedCopies(ledger, self._searches, self._deployed)
+        changes = [change for holder in holders for change in changes_of(self._deployed, holder)]
         # Only a new erasure finds copies: a calculation may since have given them a value that is no one's.
-        changes = [each for each in (map(copies.added_to, changes) if new else changes) if each.has_effect]
+        changes = [change for change in (map(copies.added_to, changes) if new else changes) if change.has_effect]
         changes += inherited_values(ledger, self._searches, self._deployed) if copies.all else ()
         found = find_keys(ledger, self._searches, changes)
         # After a crash, the versions of a new erasure's keys may have yet to be merged, though their values are gone.
-        fresh = {(each.object_name, each.scope) for each in new}
-        changes = [each for each in changes if each.found in found and (found[each.found] or each.holder.keys in fresh)]
+        fresh = {(erasure.object_name, erasure.scope) for erasure in new}
+        changes = [
+            change
+            for change in changes
+            if change.found in found and (found[change.found] or change.holder.keys in fresh)
+        ]
         in_marts = MartErasure(ledger, self._searches, self._deployed, list(project.marts.values()))
         # A changed project may erase more of the earlier keys, as when a field has become sensitive.
         owed = new if before and before.definition.endswith(self._extent()) else self.erasures.all
-        of_marts, has_changed_marts = in_marts.by_key([each.erasure_id for each in owed])
+        of_marts, has_changed_marts = in_marts.by_key([erasure.erasure_id for erasure in owed])
         values = self._values(changes)
         by_value, of_copies = list(in_marts.by_value(values)), list(copies.by_value(values))
+        by_row = list(in_marts.by_row([erasure.erasure_id for erasure in owed]))
         by_difference = list(in_marts.by_difference()) if any(found.values()) else []
-        changed = [*(each.holder.entity for each in changes), *(each.target.entity for each in copies.all if of_copies)]
-        entities = list({each.name: each for each in changed}.values())
-        groups = {Ref("group", target.group.name) for each in entities for target in project.targets_of(each)}
-        sources = sorted({project.groups[each.name].source.ref for each in groups})
-        after = {name for each in sources for name in project.graph.after(each.name)}
-        marts = [each.ref for name, each in project.marts.items() if has_changed_marts or name in after]
-        analyzed = {ledger.dialect.table(table.schema, table.name) for each in changes for table in each.tables}
+        changed = [
+            *(change.holder.entity for change in changes),
+            *(copy.target.entity for copy in copies.all if of_copies),
+        ]
+        entities = list({entity.name: entity for entity in changed}.values())
+        groups = {Ref("group", target.group.name) for entity in entities for target in project.targets_of(entity)}
+        sources = sorted({project.groups[ref.name].source.ref for ref in groups})
+        after = {name for ref in sources for name in project.graph.after(ref.name)}
+        marts = [mart.ref for name, mart in project.marts.items() if has_changed_marts or name in after]
+        analyzed = {ledger.dialect.table(table.schema, table.name) for change in changes for table in change.tables}
         if new:
             self._delete_leftover_files()
         if ledger.dialect.can.keeps_files and (new or changes or of_marts):
@@ -153,8 +161,9 @@ class _Sweep:
         # A member's difference is found only while it has its key. But a crash must not lose the values to look for.
         early, late = ([], by_value) if ledger.dialect.can.has_transactions else (by_value, [])
         first = [
-            *(self._blank_logs() if any(each.scope == "key" for each in new) or any(found.values()) else ()),
+            *(self._blank_logs() if any(erasure.scope == "key" for erasure in new) or any(found.values()) else ()),
             *([ledger.macros.request(marts)] if marts else []),
+            *by_row,
             *of_marts,
             *early,
             *of_copies,
@@ -164,7 +173,7 @@ class _Sweep:
         last = [
             *late,
             *filter(None, map(ledger.dialect.d.analyze, sorted(analyzed))),
-            *ledger.restamp([*(each.ref for each in entities), *sorted(groups)]),
+            *ledger.restamp([*(entity.ref for entity in entities), *sorted(groups)]),
             *ledger.replace([stamp]),
         ]
         try:
@@ -186,7 +195,7 @@ class _Sweep:
             entity.name
             for entity in entities
             if targets_of(entity)[1:] and entity.ref not in paused
-            if not any(Ref("group", each.group.name) in paused for each in targets_of(entity))
+            if not any(Ref("group", target.group.name) in paused for target in targets_of(entity))
         ]
 
     def _values(self, changes: list[TableChange]) -> dict[Origin, list[str]]:
@@ -217,5 +226,5 @@ class _Sweep:
         """Remove what a killed process left in the scratch folder, unless a file is being read."""
         services = self._services
         discard_strays(services.shelf, self._project.sources)
-        with suppress(BusyError), services.locks.hold([str(Ref("source", each)) for each in self._project.sources]):
+        with suppress(BusyError), services.locks.hold([str(Ref("source", name)) for name in self._project.sources]):
             shutil.rmtree(services.scratch, ignore_errors=True)

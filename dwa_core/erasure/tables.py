@@ -63,23 +63,23 @@ def changes_of(deployed: DeployedTables, holder: KeyHolder) -> Iterator[TableCha
     others = [[table] for _, table in tables if table.name not in taken]
     for own in (*([current, past] for current, past in satellites.values() if current), *others):
         # Of a satellite, the past table has just the columns that its group maps.
-        columns = {each.name: each for each in own[-1].columns if not each.name.startswith("dwa_") or each in row_key}
+        columns = {
+            column.name: column for column in own[-1].columns if not column.name.startswith("dwa_") or column in row_key
+        }
         # Merged rows are worked out again from their satellites, unless something is paused.
-        is_merged = own == [core] and deployed.paused and all(each.name in columns for each in holder.columns)
+        is_merged = own == [core] and deployed.paused and all(column.name in columns for column in holder.columns)
         if not (holder.concerns(columns) or is_merged):
             continue
-        identifying = {each.name for each in entity.columns if entity.identifies(each)} | {
-            each.name for each in row_key
-        }
-        sensitive = {name for name, each in own[-1].classes.items() if each.is_sensitive}
+        identifying = {column.name for column in (*filter(entity.identifies, entity.columns), *row_key)}
+        sensitive = {name for name, classes in own[-1].classes.items() if classes.is_sensitive}
         cleared = [
-            each
-            for name, each in columns.items()
+            column
+            for name, column in columns.items()
             if name not in identifying
             and (holder.clears == "all" or (holder.clears == "sensitive" and name in sensitive))
         ]
         satellite = Satellite("", (own[0].schema, own[0].name), own[-1].name, tuple(columns.values()), "", 0)
-        key = [columns[each.name] for each in holder.columns]
+        key = [columns[column.name] for column in holder.columns]
         found = work_name(deployed.dialect, "keys")
         yield TableChange(holder, own, key, cleared, found, satellite if own[1:] else None, row_key)
 
@@ -88,8 +88,8 @@ def find_keys(ledger: Ledger, searches: Searches, changes: Sequence[TableChange]
     """Fill the changes' work tables. Return, for each that has any key, how many of those are not yet erased."""
     sql, work_table = ledger.dialect.macros("erasure"), ledger.dialect.d.work_table
     work = [
-        work_table(each.found, each.query or sql.found_keys(each, searches.in_columns(each.holder, each.key)))
-        for each in changes
+        work_table(change.found, change.query or sql.found_keys(change, searches.in_columns(change.holder, change.key)))
+        for change in changes
     ]
     rows = ledger.session.query(sql.count_keys(changes), work) if changes else []
     return {changes[row["number"]].found: row["unerased"] for row in rows if row["key_count"]}
@@ -98,10 +98,12 @@ def find_keys(ledger: Ledger, searches: Searches, changes: Sequence[TableChange]
 def erase_statements(ledger: Ledger, changes: Iterable[TableChange]) -> Iterator[str]:
     """Yield the statements of these changes. Tokens come last, as the others find their rows by the keys."""
     sql, own = ledger.dialect.macros("erasure"), list(changes)
-    clearing = [each for each in own if each.cleared]
-    yield from (sql.clear_rows(table, each, each.cleared, []) for each in clearing for table in each.tables)
+    clearing = [change for change in own if change.cleared]
+    yield from (sql.clear_rows(table, change, change.cleared, []) for change in clearing for table in change.tables)
     for change in clearing:
         if satellite := change.satellite:
             yield from (sql.extend_versions(table, satellite, change.row_key, change) for table in change.tables)
             yield sql.drop_merged_versions(satellite, change.row_key, change)
-    yield from (sql.clear_rows(table, each, [], each.tokens) for each in own if each.tokens for table in each.tables)
+    yield from (
+        sql.clear_rows(table, change, [], change.tokens) for change in own if change.tokens for table in change.tables
+    )

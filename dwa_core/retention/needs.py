@@ -13,7 +13,7 @@ from dwa_core.ledger.records import Delivery, Slot
 from dwa_core.ledger.services import Services
 from dwa_core.load.replay import Replay
 from dwa_core.project.resolve.erasing import ErasureReach, KeyList
-from dwa_core.project.resolve.handovers import handovers_of
+from dwa_core.project.resolve.handovers import possible_handovers
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.resolved import Group, Target
 
@@ -93,8 +93,8 @@ class NeededRowFinder:
     def _note_handovers(self, step: Step) -> None:
         """Put the records into work tables that say whose an unchanged value is, as a later erasure needs them."""
         project, dialect = self._services.project, self._ledger.dialect
-        handovers = handovers_of(ErasureReach(project, map(KeyList, project.entities)))
-        for number, handover in enumerate(own for own in handovers if own.target is step.target):
+        reach = ErasureReach(project, map(KeyList, project.entities))
+        for number, handover in enumerate(possible_handovers(reach, step.group, step.target)):
             name = step.work(f"handed_{number}")
             self._ledger.session.run([dialect.d.work_table(name, dialect.macros("handovers").needed(step, handover))])
             self._needs.tables.append(name)

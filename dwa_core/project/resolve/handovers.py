@@ -26,6 +26,17 @@ def holders_of(reach: ErasureReach, copy: Copy) -> list[KeyHolder]:
     ]
 
 
+def possible_handovers(reach: ErasureReach, group: Group, target: Target) -> list[Handover]:
+    """List each attribute that a row can keep with each reference that can change, whatever is sensitive today."""
+    holders = {rule.holder.columns: rule.holder for rule in reach.rules_of(target)}
+    return [
+        Handover(group, target, column, holder)
+        for column in target.keeping
+        for columns, holder in holders.items()
+        if not set(columns) <= set(target.key)
+    ]
+
+
 def handovers_of(reach: ErasureReach) -> list[Handover]:
     """List the erased attributes that a row can keep while its reference to the key changes."""
     found = {
