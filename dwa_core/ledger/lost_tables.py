@@ -1,4 +1,4 @@
-"""Tells an engine's error about a table that was dropped from outside, and names the fix."""
+"""Recognizes an engine's error about a table that was dropped from outside, and names the fix."""
 
 import re
 from contextlib import suppress
@@ -40,6 +40,6 @@ def _describe(ledger: Ledger, words: set[str]) -> str | None:
     if not (named := sorted((pair for pair in lost if pair[1].owner in owners), key=lambda pair: bool(pair[1].query))):
         return None
     shape, table = named[0]
-    is_rebuilt = table.schema == "mart" and can_be_made_again(shape)
-    fix = f"run `dwa deploy --rebuild {table.owner.name}`" if is_rebuilt else "restore a backup of the warehouse"
+    mart = table.owner if table.schema == "mart" and can_be_made_again(shape) else None
+    fix = f"run `dwa deploy --rebuild {mart.name}`" if mart else "restore a backup of the warehouse"
     return f"{table.full_name} is missing, or this login may not see it. If it was dropped, {fix}"

@@ -10,6 +10,7 @@ from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim, Restamp
 from dwa_core.ledger.horizons import Horizons
 from dwa_core.ledger.ledger import Ledger, claim_in
+from dwa_core.ledger.lost_tables import lost_table
 from dwa_core.ledger.masking import safe_error
 from dwa_core.ledger.messages import Load
 from dwa_core.ledger.owed import LookupWindows, Owed, Stamps, looked_up, owed_to
@@ -112,6 +113,8 @@ class _Load:
         """Record a failure behind the fence, so that an error which another writer caused is tried again instead."""
         if isinstance(error, MissingRowsError | SealedRowsError):
             reason = f"{error}."
+        elif lost := lost_table(self._ledger, error):
+            reason = f"{lost}."
         else:
             reason = f"the warehouse refuses the load: {safe_error(self._services.project, error)}."
             reason += " Check the types in the group's filters and calculations." if self._group.expressions else ""

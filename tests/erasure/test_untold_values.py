@@ -116,3 +116,11 @@ def test_a_value_that_becomes_sensitive_after_sealing_is_followed_to_its_new_own
     load(visits(site, "v:Integer", retain="2d"), (1, "1,1,71"), (2, "1,2,0"), (3, "1,2,72"), (9, "2,2,5"))
     erase(visits(site, retain="2d").load(), "Buyer", "1")
     assert history(site) == [(1, 1, None), (2, 2, None), (3, 2, 72)]
+
+
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow_on("postgres")
+def test_an_erased_value_is_not_taken_to_be_unchanged_for_being_empty(site):
+    load(visits(site, unchanged="IS NULL"), (1, "1,2,72"), (2, "1,1,71"), (3, "1,3,"))
+    erase(site, "Buyer", "1")
+    assert history(site) == [(1, 2, 72), (2, 1, None), (3, 3, None)]
