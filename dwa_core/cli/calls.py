@@ -1,9 +1,10 @@
 """Gives all commands their common options, and turns a user's mistake into a message and an exit status."""
 
 import errno
+import gc
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from dwa_core.frozen import frozen
 
 if TYPE_CHECKING:
     from dwa_core.cli.progress import Progress
+    from dwa_core.hosting.interfaces import Inventory
     from dwa_core.project.resolve.project import Project
     from dwa_core.runtime.embedded import Embedded
 
@@ -62,6 +64,27 @@ class Call:
         progress = Progress(prints=not self.json)
         with open_embedded(self.project(), progress, read_only=read_only) as embedded:
             yield embedded, progress
+
+    @contextmanager
+    def opened_and_listed(self, *, read_only: bool = False) -> "Iterator[tuple[Embedded, Progress, Inventory | None]]":
+        """Do as `opened` does, with a head start. It also yields the files, if they have been listed meanwhile."""
+        from dwa_core.runtime.head_start import HeadStart
+
+        ahead = HeadStart(self.folder or Path(), self.environment)
+        with ahead.listing(), ExitStack() as stack:
+            from dwa_core.cli.progress import Progress
+            from dwa_core.runtime.embedded import open_embedded
+
+            progress = Progress(prints=not self.json)
+            with ahead.opening(read_only=read_only):
+                project = self.project()
+                opening = open_embedded(project, progress, read_only=read_only, warehouse=ahead.warehouse(project))
+                # The project stays to the end, and searching a large one for garbage would take a tenth of a status.
+                gc.freeze()
+                stack.callback(gc.unfreeze)
+                files = ahead.files(project)
+                embedded = stack.enter_context(opening)
+            yield embedded, progress, files
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

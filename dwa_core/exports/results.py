@@ -44,7 +44,9 @@ def format_of(path: Path | None, given: FileFormat | None) -> FileFormat:
 def require_no_warehouse(services: Services, path: Path) -> None:
     """Refuse to write over the warehouse's own files."""
     project, resolved = services.project, path.resolve()
-    if resolved == database_file(project, project.folder) or resolved.is_relative_to(services.warehouse.folder):
+    if resolved == database_file(project.settings, project.folder) or resolved.is_relative_to(
+        services.warehouse.folder
+    ):
         raise InvalidCallError(f"{path} is part of the warehouse. Name another file.")
 
 

@@ -1,6 +1,6 @@
 """Defines what the handlers need from the place where they run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
@@ -21,6 +21,19 @@ class StoredFile(NamedTuple):
     etag: str
     """Differs whenever the bytes may differ."""
     size: int
+
+
+class Inventory(NamedTuple):
+    """This has the ETags of many files by their paths. Most are told by that alone, and never described."""
+
+    etags: dict[str, str]
+    describe: Callable[[str, str], StoredFile]
+    """Gives the file that has a path and an ETag."""
+
+    @classmethod
+    def of(cls, files: Iterable[StoredFile]) -> "Inventory":
+        by_path = {file.path: file for file in files}
+        return cls({path: file.etag for path, file in by_path.items()}, lambda path, _: by_path[path])
 
 
 class FileChangedError(DwaError):

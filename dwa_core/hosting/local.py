@@ -1,58 +1,74 @@
 """Provides what DWA needs on one machine: a folder, queues in this process, and file locks."""
 
 import heapq
+import marshal
 import os
 import shutil
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime, timedelta
 from hashlib import sha256
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
+from subprocess import DEVNULL, Popen
+from tempfile import TemporaryFile
 from threading import Lock
+from typing import IO
 
 from filelock import FileLock, Timeout
 
 from dwa_core.errors import DwaError
-from dwa_core.hosting.interfaces import PIECE_BYTES, BusyError, FileChangedError, FileDeniedError, StoredFile
+from dwa_core.frozen import frozen
+from dwa_core.hosting.interfaces import PIECE_BYTES, BusyError, FileChangedError, FileDeniedError, Inventory, StoredFile
+from dwa_core.hosting.scanning import etag_of, folders_below, scan
 from dwa_core.project.spec.paths import is_listed
 
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
-_WRITING_SECONDS = 60
+_MANY_FILES = 5_000
+_SCAN = (
+    "import sys; sys.path.append(sys.argv[1])\nfrom dwa_core.hosting import scanning; scanning.print_scan(sys.argv[2])"
+)
 
 
 class Folder:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self.root = root
         self._odd_names: dict[str, str] = {}
         """The paths that are not UTF-8, by how they are shown."""
 
-    def list(self, prefix: str = "") -> Iterator[StoredFile]:
-        folder, slash, start = prefix.rpartition("/")
-        return self._walk(folder + slash, start, ())
+    @classmethod
+    def at(cls, home: Path, published: str) -> "Folder":
+        """Return the folder that `published` names in the `dwa.yaml` of `home`."""
+        return cls(home / Path(published).expanduser())
 
-    def _walk(self, folder: str, start: str, above: tuple[str, ...]) -> Iterator[StoredFile]:
-        real = os.path.realpath(self._root / folder)
-        if real in above:
-            return  # A link that leads back up.
+    def list(self, prefix: str = "") -> Iterator[StoredFile]:
         try:
-            entries = [entry for entry in os.scandir(real) if entry.name.startswith(start)]
-        except (FileNotFoundError, NotADirectoryError):
-            return
-        except PermissionError:
-            raise DwaError(f"The folder {self._root / folder} may not be read. Give this user access to it.") from None
-        started = time.time()
-        for entry in entries:
-            path = folder + entry.name
-            if entry.is_file():
-                if file := _described(path if path.isascii() else self._shown(path), entry.path, started):
-                    yield file
-            elif entry.is_dir() and is_listed(f"{path}/"):
-                yield from self._walk(f"{path}/", "", (*above, real))
+            for etags in scan(str(self.root), prefix):
+                for path, etag in etags.items():
+                    yield _described(path if path.isascii() else self._shown(path), etag)
+        except PermissionError as error:
+            folder = error.filename if os.path.isdir(error.filename) else os.path.dirname(error.filename)
+            raise DwaError(f"The folder {folder} may not be read. Give this user access to it.") from None
+
+    def is_large(self) -> bool:
+        """Return whether listing it takes longer than starting a process to do so."""
+        counts = accumulate(1 + len(files) for _, files in folders_below(str(self.root)))
+        return any(count > _MANY_FILES for count in counts)
+
+    @contextmanager
+    def scanning(self) -> Iterator["FolderScan"]:
+        """List all files in another process, during the block."""
+        options = ["-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", *["-B"] * sys.dont_write_bytecode]
+        command = [sys.executable, *options, "-c", _SCAN, str(Path(__file__).parents[2]), str(self.root)]
+        # Unlike a pipe, a file takes all of the output while this process is busy.
+        with TemporaryFile() as output, Popen(command, stdin=DEVNULL, stdout=output, stderr=DEVNULL) as process:
+            try:
+                yield FolderScan(process, output, self._shown)
+            finally:
+                process.kill()
 
     def _shown(self, path: str) -> str:
         shown = os.fsencode(path).decode(errors="backslashreplace")
@@ -63,10 +79,11 @@ class Folder:
     def _place(self, path: str) -> Path:
         if "\\x" in path and path not in self._odd_names:
             list(self.list())
-        return self._root / self._odd_names.get(path, path)
+        return self.root / self._odd_names.get(path, path)
 
     def stat(self, path: str) -> StoredFile | None:
-        return _described(path, self._place(path), time.time()) if is_listed(path) else None
+        etag = etag_of(str(self._place(path)), time.time()) if is_listed(path) else None
+        return _described(path, etag) if etag else None
 
     def read(self, file: StoredFile, start: int = 0) -> Iterator[bytes]:
         try:
@@ -82,7 +99,7 @@ class Folder:
             raise FileChangedError(file.path)
 
     def write(self, path: str, local: Path) -> None:
-        place = self._root / path
+        place = self.root / path
         # A name that starts with a dot is no data. One that a crash left behind is written over.
         hidden = place.with_name(".landing")
         try:
@@ -99,34 +116,27 @@ def _rename_durably(file: Path, place: Path) -> None:
     file.replace(place)
 
 
-def _described(path: str, location: str | Path, moment: float) -> StoredFile | None:
-    """Describe a file, unless it is gone or being written. This runs for every file of every listing."""
-    try:
-        status = os.stat(location)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    if moment - status.st_mtime < _WRITING_SECONDS and _is_being_written(location):
-        return None
-    modified, size = status.st_mtime_ns, status.st_size
-    # The change time catches new bytes that were given the old size and modification time.
-    etag = "%x-%x-%x" % (modified, status.st_ctime_ns, size)  # noqa: UP031 - an f-string takes twice as long
-    return StoredFile(path, _EPOCH + _MICROSECOND * (modified // 1000), etag, size)
+def _described(path: str, etag: str) -> StoredFile:
+    modified, _, size = etag.rsplit("-", 2)
+    return StoredFile(path, _EPOCH + _MICROSECOND * (int(modified, 16) // 1000), etag, int(size, 16))
 
 
-def _is_being_written(location: str | Path) -> bool:
-    """Return whether a process has the file open for writing. Only Linux can tell, by refusing a lease."""
-    if sys.platform != "linux":
-        return False
-    import fcntl
+@frozen
+class FolderScan:
+    """This is a listing that another process writes to `output`."""
 
-    try:
-        with open(location, "rb", buffering=0) as file:
-            # A writer that comes meanwhile makes it send a signal, so that is set to one that does nothing.
-            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+    process: Popen[bytes]
+    output: IO[bytes]
+    shown: Callable[[str], str]
+
+    def result(self) -> Inventory | None:
+        """Wait for the files. Return None if the process has failed."""
+        if self.process.wait():
+            return None
+        self.output.seek(0)
+        paths, etags = marshal.loads(self.output.read())
+        shown = paths if "".join(paths).isascii() else map(self.shown, paths)
+        return Inventory(dict(zip(shown, etags, strict=True)), _described)
 
 
 class FolderShelf:

@@ -18,8 +18,8 @@ def files_at(location: Location, home: Path) -> Landing:
         from dwa_core.hosting.s3_files import S3Files
 
         return S3Files(location)
-    folder = home / Path(location.text).expanduser()
+    folder = Folder.at(home, location.text)
     # A fresh clone of a project lacks the default folder, as git keeps no empty one.
-    if not folder.is_dir() and location.text != "published":
-        raise InvalidCallError(f"The published folder {folder} does not exist. Create it, or correct dwa.yaml.")
-    return Folder(folder)
+    if not folder.root.is_dir() and location.text != "published":
+        raise InvalidCallError(f"The published folder {folder.root} does not exist. Create it, or correct dwa.yaml.")
+    return folder

@@ -193,6 +193,15 @@ def _settings_file(folder: Path) -> Path | None:
     return next((path for suffix in SUFFIXES if (path := folder / f"dwa{suffix}").is_file()), None)
 
 
+def read_settings(folder: Path, environment: str | None) -> Settings | None:
+    """Return the settings alone, or None if anything is wrong with them."""
+    if not is_project(folder):
+        return None
+    problems = Problems()
+    settings, _ = _read_settings(folder, environment or None, Variables(True), problems)
+    return None if problems.found else settings
+
+
 def _read_settings(
     folder: Path, environment: str | None, variables: Variables, problems: Problems
 ) -> tuple[Settings, dict[str, Place]]:

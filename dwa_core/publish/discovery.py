@@ -8,10 +8,12 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import chain, filterfalse, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from dwa_core.frozen import frozen
-from dwa_core.hosting.interfaces import CALLS_AT_ONCE, Files, StoredFile
+from dwa_core.hosting.interfaces import CALLS_AT_ONCE, Files, Inventory, StoredFile
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.source_facts import reading_stamp
 from dwa_core.project.spec.paths import is_data
@@ -60,15 +62,15 @@ class Stray:
 class Listing:
     """A listing is the stored files, sorted so that each source looks only at those under its prefixes."""
 
-    def __init__(self, files: Iterable[StoredFile]) -> None:
-        self._files = {file.path: file for file in files}
-        self._paths = sorted(self._files)
+    def __init__(self, files: Iterable[StoredFile] | Inventory) -> None:
+        self._etags, self._describe = files if isinstance(files, Inventory) else Inventory.of(files)
+        self._paths = sorted(self._etags)
         self._matches: dict[str, list[str]] = {}
         self._waits: dict[str, dict[object, tuple[str, ...]]] = {}
         self._commits: dict[str, ListedFile] = {}
 
     def has_same_files(self, other: "Listing") -> bool:
-        return self._files == other._files
+        return self._etags == other._etags
 
     @classmethod
     def of(cls, files: Files, source: Source, paths: Sequence[str] = ()) -> "Listing":
@@ -95,19 +97,17 @@ class Listing:
         if len(self._paths) <= PATHS_TO_NAME:
             conditions["path"] = self._paths
         batches = ledger.session.stream(ledger.macros.file_versions(**conditions))[1] if ledger else ()
-        contracts = {source.name: reading_stamp(source) for source in sources}
-        # By source and path, the ETag that was last seen, unless that was read with other settings.
-        etags: dict[str, dict[str, str | None]] = {name: {} for name in contracts}
-        for batch in batches:
-            for name, path, etag, contract in batch:
-                etags[name][path] = etag if contract == contracts[name] else None
-        found, files = {}, self._files
+        # By source and path, the settings and the ETag that it was last read with.
+        seen: dict[str, dict[str, str | None]] = {source.name: {} for source in sources}
+        for name, rows in groupby(chain.from_iterable(batches), itemgetter(0)):
+            seen[name] |= {path: version for _, path, version in rows}
+        found, etags = {}, self._etags
         for source in sources:
-            last = etags[source.name].get
+            last, contract = seen[source.name].get, reading_stamp(source)
             # Nearly all are settled, and those are told by the file alone.
-            paths = [path for path in self._matching(source) if last(path) != files[path].etag]
+            paths = [path for path in self._matching(source) if last(path) != contract + etags[path]]
             listed_files = filter(None, (self._listed(source, path) for path in paths))
-            found[source.name] = [listed for listed in listed_files if last(listed.path) != listed.etag]
+            found[source.name] = [listed for listed in listed_files if last(listed.path) != contract + listed.etag]
         return {name: files for name, files in found.items() if files}
 
     def strays(self, sources: Sequence[Source]) -> list[Stray]:
@@ -127,15 +127,20 @@ class Listing:
         }
         tables = tuple(f"{source.path}/" for source in sources if source.is_delta)
         unmatched = [
-            path for path in self._paths if path not in matched and is_data(path) and not path.startswith(tables)
+            path
+            for path in filterfalse(matched.__contains__, self._paths)
+            if is_data(path) and not path.startswith(tables)
         ]
         patterns = tuple((pattern.text, source.name) for source in sources for pattern in source.patterns)
         explained = [Stray(path, _no_match(path, patterns)) for path in unmatched[:_UNMATCHED_TO_EXPLAIN]]
         return [*explained, *(Stray(path, None) for path in unmatched[_UNMATCHED_TO_EXPLAIN:]), *waiting]
 
+    def _file(self, path: str) -> StoredFile:
+        return self._describe(path, self._etags[path])
+
     def _matching(self, source: Source) -> list[str]:
         if source.name not in self._matches:
-            found = [pattern.among(self._starting_with(pattern.prefix)) for pattern in source.patterns]
+            found = [pattern.among_prefixed(self._starting_with(pattern.prefix)) for pattern in source.patterns]
             self._matches[source.name] = found[0] if len(found) == 1 else sorted(set().union(*found))
         return self._matches[source.name]
 
@@ -143,11 +148,11 @@ class Listing:
         if source.is_delta:
             return self._commit(source, path)
         if not source.complete_when:
-            return ListedFile(self._files[path])
+            return ListedFile(self._file(path))
         if self._is_waiting(source, path):
             return None
         return ListedFile(
-            self._files[path], self._marker(source, path), self._waiting(source).get(self._delivery(source, path), ())
+            self._file(path), self._marker(source, path), self._waiting(source).get(self._delivery(source, path), ())
         )
 
     def _commit(self, source: Source, path: str) -> ListedFile:
@@ -155,7 +160,7 @@ class Listing:
         if path not in self._commits:
             time = datetime.min
             for commit in self._matching(source):
-                self._commits[commit] = ListedFile(self._files[commit], not_before=time)
+                self._commits[commit] = ListedFile(self._file(commit), not_before=time)
                 time = self._commits[commit].modified_at + timedelta(milliseconds=1)
         return self._commits[path]
 
@@ -163,13 +168,13 @@ class Listing:
         folder = path
         while folder:
             folder = folder.rpartition("/")[0]
-            if marker := self._files.get(f"{folder}/{source.complete_when}".lstrip("/")):
-                return marker
+            if (marker := f"{folder}/{source.complete_when}".lstrip("/")) in self._etags:
+                return self._file(marker)
         return None
 
     def _is_waiting(self, source: Source, path: str) -> bool:
         marker = self._marker(source, path)
-        return not marker or self._files[path].modified_at > marker.modified_at
+        return not marker or self._file(path).modified_at > marker.modified_at
 
     def _waiting(self, source: Source) -> dict[object, tuple[str, ...]]:
         """Return the files that wait for a marker, by the delivery that they belong to."""

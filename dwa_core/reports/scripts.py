@@ -31,7 +31,7 @@ def offline_dialect(project: Project, name: str | None) -> Dialect:
     if name not in DIALECTS:
         raise InvalidCallError(f'There is no dialect "{name}". {suggestion(name, DIALECTS)}')
     prefix = expanded(project.settings.target.schema_prefix).lower()
-    location = files_folder(database_file(project, project.folder), prefix) / "published"
+    location = files_folder(database_file(project.settings, project.folder), prefix) / "published"
     return Dialect(name, location.as_posix(), is_for_scripts=True, schema_prefix=prefix)
 
 

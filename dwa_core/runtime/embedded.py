@@ -9,7 +9,7 @@ from dwa_core.deploy.deploy import deploy, rebuild
 from dwa_core.errors import DwaError
 from dwa_core.followups.runs import run_checks_now
 from dwa_core.frozen import frozen
-from dwa_core.hosting.interfaces import BusyError
+from dwa_core.hosting.interfaces import BusyError, Inventory
 from dwa_core.hosting.local import FileLocks, FolderShelf, MemoryQueues
 from dwa_core.hosting.storage import files_at
 from dwa_core.intake.engines import start_one_ahead
@@ -25,6 +25,7 @@ from dwa_core.runtime.handlers import give_up, handle, rerun, resume
 from dwa_core.runtime.parallel import handle_in_parallel, shares_nothing
 from dwa_core.runtime.retries import RetryPolicy
 from dwa_core.warehouse.engines import Throwaway, warehouse_for
+from dwa_core.warehouse.interfaces import Warehouse
 
 if TYPE_CHECKING:
     from dwa_core.runtime.decisions import Decided
@@ -67,11 +68,13 @@ class Embedded:
         self.work()
         return decided, self.status() if dry_run else self._alerted(self.status())
 
-    def run(self) -> Status:
+    def run(self, files: Inventory | None = None) -> Status:
+        """Do all that is owed. `files` are those in storage, if they have just been listed."""
         services = self.services
         start_one_ahead()
         deploy(services)
-        listing = self._hint_new_files()
+        listing = self._listing(files)
+        self._hint_new_files(listing)
         resume(services, retries_all=True)
         listing = self._work_and_follow_tasks(listing) or listing
         return self._alerted(read_status(services, listing, counts_new_files=False, has_deployed=True))
@@ -86,20 +89,19 @@ class Embedded:
         deploy(self.services)
         return list(run_checks_now(self.services, name))
 
-    def status(self) -> Status:
-        return read_status(self.services, Listing(self.services.files.list()))
+    def status(self, files: Inventory | None = None) -> Status:
+        return read_status(self.services, self._listing(files))
 
-    def _hint_new_files(self, earlier: Listing | None = None) -> Listing:
+    def _listing(self, files: Inventory | None = None) -> Listing:
+        return Listing(files or self.services.files.list())
+
+    def _hint_new_files(self, listing: Listing) -> None:
         services = self.services
-        listing = Listing(services.files.list())
-        if earlier and listing.has_same_files(earlier):
-            return earlier
         with services.ledger() as ledger:
             sources = [published.source for published in services.project.sources.values()]
             for name, files in listing.new_files(sources, ledger).items():
                 paths = tuple(file.path for file in files) if len(files) <= PATHS_TO_NAME else None
                 services.send(messages.Arrival(source=name, paths=paths))
-        return listing
 
     def _work_and_follow_tasks(self, listing: Listing | None = None) -> Listing | None:
         """Work, and then load the files that tasks have landed. Return the last listing, if one was made.
@@ -109,7 +111,9 @@ class Embedded:
         nodes, followed = self.services.project.graph.nodes, set[str]()
         while tasks := {name for name in self.work() - followed if name in nodes and nodes[name].ref.kind == "task"}:
             followed |= tasks
-            listing = self._hint_new_files(listing)
+            latest = self._listing()
+            if not (listing and latest.has_same_files(listing)):
+                self._hint_new_files(listing := latest)
         return listing
 
     def work(self) -> set[str]:
@@ -164,9 +168,14 @@ def _attempt(message: messages.Message, services: Services) -> None:
 
 
 def wire_embedded(
-    project: Project, observer: Observer, *, read_only: bool = False, throwaway: Throwaway | None = None
+    project: Project,
+    observer: Observer,
+    *,
+    read_only: bool = False,
+    throwaway: Throwaway | None = None,
+    warehouse: Warehouse | None = None,
 ) -> Embedded:
-    warehouse = warehouse_for(project, project.folder, read_only=read_only, throwaway=throwaway)
+    warehouse = warehouse or warehouse_for(project, project.folder, read_only=read_only, throwaway=throwaway)
     files, queues = files_at(project.settings.published, project.folder), MemoryQueues()
     return Embedded(
         Services(
@@ -184,8 +193,10 @@ def wire_embedded(
 
 
 @contextmanager
-def open_embedded(project: Project, observer: Observer, *, read_only: bool = False) -> Iterator[Embedded]:
-    embedded = wire_embedded(project, observer, read_only=read_only)
+def open_embedded(
+    project: Project, observer: Observer, *, read_only: bool = False, warehouse: Warehouse | None = None
+) -> Iterator[Embedded]:
+    embedded = wire_embedded(project, observer, read_only=read_only, warehouse=warehouse)
     with ExitStack() as stack:
         with observer.working("waiting for the warehouse"):
             stack.enter_context(embedded.services.warehouse.kept_open())

@@ -85,7 +85,7 @@ class Watcher:
         """Return a mark that changes whenever the warehouse may have: on DuckDB, by another command too."""
         changed = 0
         with suppress(OSError):
-            changed = database_file(self._wired.project, self._folder).stat().st_mtime_ns if self._wired else 0
+            changed = database_file(self._wired.project.settings, self._folder).stat().st_mtime_ns if self._wired else 0
         return f"{self._activity}-{changed}"
 
     def wake(self, sources: Collection[str]) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dwa_core.errors import InvalidCallError
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
+from dwa_core.project.spec.settings import Settings
 from dwa_core.warehouse.interfaces import Warehouse
 from dwa_core.warehouse.prefixes import SchemaPrefix
 
@@ -16,8 +17,8 @@ class Throwaway(NamedTuple):
     is_small: bool
 
 
-def database_file(project: Project, home: Path) -> Path:
-    target = project.settings.target
+def database_file(settings: Settings, home: Path) -> Path:
+    target = settings.target
     return (home / Path(target.path if target.type == "duckdb" else "warehouse.duckdb").expanduser()).resolve()
 
 
@@ -56,11 +57,20 @@ def warehouse_for(
         from dwa_core.warehouse.snowflake import SnowflakeWarehouse
 
         return SnowflakeWarehouse(target, folder, home, read_only=read_only)
+    return duckdb_for(project.settings, home, read_only=read_only, throwaway=throwaway)
+
+
+def duckdb_for(
+    settings: Settings, home: Path, *, read_only: bool = False, throwaway: Throwaway | None = None
+) -> Warehouse:
+    """Return the adapter of a DuckDB target, which needs nothing of the project but its settings."""
     from dwa_core.warehouse.duckdb import DuckDBWarehouse
 
+    target = settings.target
+    assert target.type == "duckdb"
     # Only commands open it read-only, and `dwa query` runs the SQL of someone who has this machine's files anyway.
     is_confined = not (target.external_access or read_only)
-    path = database_file(project, home)
+    path = database_file(settings, home)
     return DuckDBWarehouse(
         path,
         target.memory_limit,

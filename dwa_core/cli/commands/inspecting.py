@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 @command()
 def status(call: Call) -> int:
     """Show what is loaded, held and waiting."""
-    from dwa_core.cli.reports import report_status
+    with call.opened_and_listed(read_only=True) as (embedded, _, files):
+        from dwa_core.cli.reports import report_status
 
-    with call.opened(read_only=True) as (embedded, _):
-        found = embedded.status()
+        found = embedded.status(files)
     return report_status(found, json=call.json)
 
 

@@ -10,10 +10,10 @@ from dwa_core.cli.calls import Call, command
 @command()
 def run(call: Call) -> int:
     """Deploy additions, load all that is new, run the follow-ups, and exit."""
-    from dwa_core.cli.reports import report_work
+    with call.opened_and_listed() as (embedded, progress, files):
+        from dwa_core.cli.reports import report_work
 
-    with call.opened() as (embedded, progress):
-        status = embedded.run()
+        status = embedded.run(files)
     return report_work(progress, status, json=call.json, idle="Nothing new to load.")
 
 

@@ -1,6 +1,7 @@
 """Reads a YAML or JSON file into declarations, keeping the line of everything."""
 
 import json
+import operator
 import re
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -26,6 +27,9 @@ _SURROGATE_PAIR = re.compile(r"(?<!\\)\\ud[89ab]\w\w\\ud[c-f]\w\w", re.IGNORECAS
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """Tells only nulls from other values, as the rest stay text. Guessing each one's type is slow."""
+
+    # These two are called around each node, for path resolvers, which it has none of. Built-ins do nothing faster.
+    descend_resolver, ascend_resolver = staticmethod(operator.is_), staticmethod(tuple)
 
     def resolve(self, kind: type[yaml.Node], value: str | None, implicit: Any) -> str:
         return "tag:yaml.org,2002:null" if value in _NULLS and implicit[0] else "tag:yaml.org,2002:str"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import field
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
+from itertools import compress, repeat
 from typing import cast
 
 from dwa_core.frozen import frozen
@@ -29,7 +30,7 @@ class PathPattern:
     is_hidden: bool = field(compare=False, default=False)
 
     @cached_property
-    def _match(self) -> Callable[[str], re.Match[str] | None]:
+    def _match(self) -> Callable[..., re.Match[str] | None]:
         """Return the matcher. Python's starts faster than RE2, but each further wildcard multiplies its work."""
         if self.text.replace("**", "*").count("*") < 2:
             return re.compile(self.expression).fullmatch
@@ -73,8 +74,11 @@ class PathPattern:
 
     def among(self, paths: Iterable[str]) -> list[str]:
         """Return the paths that it matches."""
-        prefix, start, match = self.prefix, len(self.prefix), self._match
-        found = [path for path in paths if path.startswith(prefix) and match(path[start:])]
+        return self.among_prefixed([path for path in paths if path.startswith(self.prefix)])
+
+    def among_prefixed(self, paths: list[str]) -> list[str]:
+        """Return the paths that it matches, of some that all start with its prefix."""
+        found = list(compress(paths, map(self._match, paths, repeat(len(self.prefix)))))
         if len(set(self.codes)) < len(self.codes):
             found = list(filter(self._date_in, found))
         # One look at all of them together nearly always shows that none is hidden.
