@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dwa_core.generate.tables import StoredLevel, Table
-from dwa_core.ledger.commit import Claim
+from dwa_core.ledger.commit import Claim, Restamp
 from dwa_core.ledger.contents import NO_ROWS, first_choices, packed
 from dwa_core.ledger.horizons import sealed_deliveries
 from dwa_core.ledger.ledger import Ledger, R, in_parts
@@ -79,8 +79,11 @@ class Pruning:
         self._rewrite(levels, shrunk if keeps_files else [])
         pruned = _changed(files, lambda each: _with_rows_kept(each, counts, gone) if each.sealed_at else each)
         removed = FolderChanges(removed=[f"{level.name}/{each}.parquet" for level in levels for each in gone])
-        ledger.commit(ledger.replace(pruned), claim, folders=removed if keeps_files else None)
-        return sum(each.rows_stored - counts.get(number, 0) for number, each in stored.items())
+        lost = sum(each.rows_stored - counts.get(number, 0) for number, each in stored.items())
+        # What reads Published is owed a run, though nothing has been loaded.
+        restamp = Restamp([claim.subject] * bool(lost))
+        ledger.commit(ledger.replace(pruned), claim, folders=removed if keeps_files else None, restamp=restamp)
+        return lost
 
     def _levels(self) -> list[Table]:
         """Read the source's stored tables as they are deployed, with any field or list that the project has dropped."""

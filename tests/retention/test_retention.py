@@ -267,3 +267,10 @@ def test_a_plan_tells_of_a_new_retain_that_only_files_yet_to_load_make_drop_rows
     site.simple(source={"retain": "5d"}).deliver(20, "1,c")
     assert "older than its retain are sealed for good" in site.command("plan").output
     assert site.load().table("published.t", "v") == [("b",), ("c",)]
+
+
+@pytest.mark.engines("duckdb", "postgres")
+def test_a_mart_on_published_follows_when_a_new_retain_drops_rows_with_no_load(site):
+    marts(site.simple(), fact("F", sql="SELECT v FROM published.t", key="v"))
+    assert site.deliver(1, "1,a").deliver(2, "1,b").deliver(9, "1,c").load().table("mart.f", "v")[0] == ("a",)
+    assert site.simple(source={"retain": "1d"}).load().table("mart.f", "v") == [("b",), ("c",)]
