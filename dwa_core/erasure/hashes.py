@@ -24,8 +24,10 @@ def erase_hashes(
 
     `places` has the content and the number of each row.
     """
+    if not (names := shelf.names(f"{stored_name(source)}/")):
+        return
     with local_duckdb() as engine:
-        for name in shelf.names(f"{stored_name(source)}/"):
+        for name in names:
             index, erased = scratch / "shelved.index", scratch / "erased.index"
             if not shelf.fetch(name, index):
                 continue

@@ -21,6 +21,7 @@ from dwa_core.project.spec.problems import ProjectError
 from dwa_core.runtime import embedded
 from dwa_core.runtime.retries import RetryPolicy
 from tests import servers
+from tests.erasing import erase, places_with
 from tests.harness import fields, group, later, model
 from tests.source_databases import PASSWORD, MariaDB, postgres_origin, sqlite_origin
 
@@ -431,3 +432,10 @@ def test_the_timer_in_azure_extracts_on_schedule(site, cloud, origin, monkeypatc
     cloud.timer().drain()
     assert site.table("core.thing", "id, v") == [(1, "a"), (2, "b")]
     assert [each.name[:19] for each in cloud.published.list_blobs()] == ["extracts/t/changes_"] * 2
+
+
+def test_an_erasure_lists_the_extracted_files_and_the_table_that_have_the_key(site, origin):
+    report = erase(things(site, origin, f"(1, 'Zygoma', {NOON})").load(), "Thing", "1")
+    assert report["files"] == [file.relative_to(site.folder / "published").as_posix() for file in landed(site)] != []
+    assert "The table that the source t reads has these records too." in report["outOfReach"]
+    assert places_with(site, "Zygoma") == []
