@@ -120,13 +120,10 @@ class LedgerSql:
         ]
 
     def insert(self, records: Sequence[Record]) -> list[str]:
-        return list(map(self._insert, in_parts(records, _ROWS_PER_INSERT)))
-
-    def _insert(self, records: Sequence[Record]) -> str:
-        """Leave out the columns that are all NULL, as an engine takes as long over a NULL as over a value."""
-        rows = list(map(vars, records))
-        names = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-        return str(self.macros.insert(records[0].TABLE, names, [[row[name] for name in names] for row in rows]))
+        return [
+            self.macros.insert(records[0].TABLE, list(vars(records[0])), [vars(record).values() for record in part])
+            for part in in_parts(records, _ROWS_PER_INSERT)
+        ]
 
     def delete(self, record: type[Record], **conditions: object) -> str:
         return str(self.macros.delete(record.TABLE, **conditions))
