@@ -18,6 +18,8 @@ def key_rows(dialect: Dialect, step: Step, key: Sequence[str]) -> tuple[str, lis
     for own, own_key in reversed(_with_owners(step, key)):
         parts[own.work("rows")] = why.rows_of_key(own, own_key)
         parts[own.work("set_aside")] = dialect.macros("duplicates").set_aside(own)
+    # A part that the load reads as a subquery is in the others already.
+    parts = {name: query for name, query in parts.items() if name not in batch.queries.values()}
     if dialect.can.nests_queries:
         return str(why.with_parts(parts, why.judged_rows(step))), []
     return str(why.judged_rows(step)), [dialect.d.work_table(*part) for part in parts.items()]
