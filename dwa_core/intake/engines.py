@@ -3,7 +3,8 @@
 Starting one takes longer than reading a small file does, so one that has had little to do waits for the next reader.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Thread
 
@@ -42,6 +43,17 @@ def start_one_ahead() -> None:
     """Have a database start on another core, unless one is waiting."""
     if not _idle:
         Thread(target=lambda: _idle.append(local_duckdb())).start()
+
+
+@contextmanager
+def borrowed_engine(spill: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Give a connection for work that is too small to start a database for. It must change no global setting."""
+    engine, is_sound = Engine(spill), False
+    try:
+        yield engine.connection
+        is_sound = True
+    finally:
+        engine.close(is_reusable=is_sound)
 
 
 def _taken() -> duckdb.DuckDBPyConnection:

@@ -9,6 +9,7 @@ import duckdb
 
 from dwa_core.errors import DiskFullError, TransientError
 from dwa_core.frozen import frozen
+from dwa_core.intake.engines import borrowed_engine
 from dwa_core.local_sql import local_duckdb, text
 from dwa_core.project.resolve.published import Level
 from dwa_core.project.spec.types import Kind
@@ -18,6 +19,7 @@ from dwa_core.warehouse.interfaces import Publication
 _TEXT_PART = 2**25
 # PostgreSQL reads its own text format in two thirds of the time that CSV takes.
 _AS_TEXT = r"FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '', NULLSTR '\N'"
+_SMALL_BYTES = 2**18
 _SMALLEST_PART, _MOST_GROWTH, _CELL_BYTES = 2**16, 100, 12
 
 
@@ -46,7 +48,9 @@ def uploads(
         # Rows that wait for their turn to be written would take all that there is.
         **({"memory_limit": "900MB"} if form == "text" else {}),
     }
-    with local_duckdb(**config) as engine, ThreadPoolExecutor(1) as writer:
+    is_small = sum(path.stat().st_size for publication in local for path in publication.rows.values()) < _SMALL_BYTES
+    opened = borrowed_engine(folder / "upload-spill") if is_small else local_duckdb(**config)
+    with opened as engine, ThreadPoolExecutor(1) as writer:
         parts = [
             ("published", level.stored, own) for level in levels for own in _parts(engine, level, local, form, has_time)
         ]

@@ -14,6 +14,7 @@ from secrets import token_hex
 
 import duckdb
 
+from dwa_core.intake.engines import borrowed_engine
 from dwa_core.local_sql import local_duckdb, text
 from dwa_core.warehouse.interfaces import Folder, FolderChanges
 from dwa_core.warehouse.prefixes import SchemaPrefix
@@ -29,7 +30,8 @@ class PublishedFolders:
         """Make the new folders aside, and return the statement that lets them take their places."""
         token = token_hex(8)
         (aside := self._home / f"{_ASIDE}{token}").mkdir(parents=True)
-        with local_duckdb() as engine:
+        rewrites = any(folder.origin and folder.values and not folder.is_unchanged for folder in changes.folders)
+        with local_duckdb() if rewrites else borrowed_engine(aside / "spill") as engine:
             engine.execute("SET TimeZone = 'UTC'")
             empty = engine.sql("SELECT '' AS dwa_rejected_fields LIMIT 0")
             empty.write_parquet(str(aside / _EMPTY))
