@@ -12,10 +12,8 @@ import time
 import uuid
 from collections import Counter
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from secrets import token_hex
-from threading import Thread
 
 import duckdb
 import pytest
@@ -56,24 +54,14 @@ def insights():
     """Stands in for Application Insights. Gives its connection string, and the items that it is sent."""
     items = []
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"] or 0))
-            own = json.loads(gzip.decompress(body) if body[:2] == b"\x1f\x8b" else body) if "track" in self.path else []
-            items.extend(each["data"] for each in own)
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps({"itemsReceived": len(own), "itemsAccepted": len(own), "errors": []}).encode())
+    def answer(request):
+        body = gzip.decompress(request.body) if request.body[:2] == b"\x1f\x8b" else request.body
+        own = json.loads(body) if "track" in request.path else []
+        items.extend(each["data"] for each in own)
+        return 200, {}, {"itemsReceived": len(own), "itemsAccepted": len(own), "errors": []}
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}/"
-        yield f"InstrumentationKey={uuid.uuid4()};IngestionEndpoint={address};LiveEndpoint={address}", items
-        server.shutdown()
+    with servers.answering(answer) as server:
+        yield f"InstrumentationKey={uuid.uuid4()};IngestionEndpoint={server.url}/;LiveEndpoint={server.url}/", items
 
 
 def until(holds):

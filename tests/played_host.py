@@ -13,14 +13,17 @@ import resource
 import sys
 import uuid
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from threading import Thread
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import azure_functions_runtime as runtime
 from azure.storage.queue import QueueServiceClient
+
+# By its path, as the package `tests` needs pytest, which the worker's Python lacks.
+_spec = spec_from_file_location("servers", Path(__file__).with_name("servers.py"))
+_spec.loader.exec_module(servers := module_from_spec(_spec))
 
 _MAPS = ("headers", "params", "query", "capabilities", "attributes", "trigger_metadata", "environment_variables")
 
@@ -149,36 +152,20 @@ class Host:
         return int(response.status_code), dict(response.headers), response.body.bytes
 
 
-def serve(host, loop, port):
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            given = self.rfile.read(int(self.headers["Content-Length"] or 0))
-            call = host.http(self.command, self.path, self.headers, given)
-            status, headers, body = asyncio.run_coroutine_threadsafe(call, loop).result()
-            self.send_response(status)
-            for header in headers.items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(body)
-
-        def do_POST(self):
-            self.do_GET()
-
-        def log_message(self, *_):
-            pass
-
-    Thread(target=ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever, daemon=True).start()
-
-
 def loopback_only(event, arguments):
     if event == "socket.getaddrinfo" and arguments[0] not in ("127.0.0.1", "localhost", None):
         raise OSError(f"{arguments[0]} is not loopback")
 
 
 async def main(port):
+    def answer(request):
+        call = host.http(request.method, request.path, request.headers, request.body)
+        return asyncio.run_coroutine_threadsafe(call, loop).result()
+
     await (host := Host()).start()
-    serve(host, asyncio.get_running_loop(), port)
-    await host.poll()
+    loop = asyncio.get_running_loop()
+    with servers.answering(answer, port):
+        await host.poll()
 
 
 if __name__ == "__main__":

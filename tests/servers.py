@@ -86,29 +86,56 @@ def moto():
 
 
 @contextmanager
-def webhook():
-    """Keeps each call in `calls`, and answers with the next of `statuses`, or else 200, while `answers` is set."""
+def answering(answer, port=0):
+    """Serve HTTP from a thread, and give the server, which has its `url`.
+
+    `answer` takes a request's `method`, `path`, `headers` and `body`, and returns a status, headers and a body.
+    A body that is not bytes is sent as JSON.
+    """
 
     class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.calls.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
-            time.sleep(server.delay)
-            server.answers.wait(60)
-            with suppress(OSError):
-                self.send_response(server.statuses.pop(0) if server.statuses else 200)
-                self.send_header("Location", "/elsewhere")
+        def do_GET(self):
+            given = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            request = SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=given)
+            status, headers, body = answer(request)
+            if not isinstance(body, bytes):
+                headers, body = {"Content-Type": "application/json", **headers}, json.dumps(body).encode()
+            with suppress(OSError):  # The caller may have given up.
+                self.send_response(status)
+                for name, value in headers.items():
+                    self.send_header(name, value)
+                if "content-length" not in map(str.lower, headers):
+                    self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
-                self.wfile.write(f"heard {self.path}".encode())
+                self.wfile.write(body)
+
+        def do_POST(self):
+            self.do_GET()
 
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.statuses, server.delay = [], [], 0
-        (answers := Event()).set()
-        server.answers = answers
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def webhook():
+    """Keeps each call in `calls`, and answers with the next of `statuses`, or else 200, while `answers` is set."""
+
+    def answer(request):
+        server.calls.append(SimpleNamespace(path=request.path, headers=request.headers, body=json.loads(request.body)))
+        time.sleep(server.delay)
+        server.answers.wait(60)
+        status = server.statuses.pop(0) if server.statuses else 200
+        return status, {"Location": "/elsewhere"}, f"heard {request.path}".encode()
+
+    with answering(answer) as server:
+        server.calls, server.statuses, server.delay, server.answers = [], [], 0, Event()
+        server.answers.set()
         yield server
-        server.shutdown()

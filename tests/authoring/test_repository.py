@@ -6,8 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from threading import Thread
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +18,7 @@ from dwa_core.authoring.project_store import ProjectStore
 from dwa_core.cli.main import dwa
 from dwa_core.cli.repository import WORKFLOW
 from tests.harness import ROOT, Site
+from tests.servers import answering
 
 
 def git(folder, *arguments):
@@ -158,21 +157,16 @@ def test_the_workflow_installs_dwa_from_where_this_one_came(tmp_path, monkeypatc
 def test_a_github_job_signs_in_to_snowflake_with_its_own_token(site, engines, monkeypatch):
     from snowflake.connector.connection import DEFAULT_CONFIGURATION
 
-    class Tokens(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"value": f"{self.headers['Authorization']} {self.path}"}).encode())
+    def token(request):
+        return 200, {}, {"value": f"{request.headers['Authorization']} {request.path}"}
 
     monkeypatch.setenv("DWA_SIGN_IN", "github")
     monkeypatch.delenv("ACTIONS_ID_TOKEN_REQUEST_URL", raising=False)
     assert "id-token: write" in site.command("query", "SELECT 1").output
-    with HTTPServer(("127.0.0.1", 0), Tokens) as server:
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_URL", f"http://127.0.0.1:{server.server_port}/?job=1")
+    with answering(token) as server:
+        monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_URL", f"{server.url}/?job=1")
         monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "proof")
         assert site.command("query", "SELECT 1").exit_code == 0
-        server.shutdown()
     options = engines["snowflake"].connections[-1]
     assert options.keys() <= DEFAULT_CONFIGURATION.keys()
     assert options["workload_identity_provider"] == "OIDC"

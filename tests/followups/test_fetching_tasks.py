@@ -1,16 +1,14 @@
 """Tasks that fetch files."""
 
-import json
 import os
 import sys
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from threading import Thread
 
 import pytest
 
 from tests.harness import ROOT, later, task
 from tests.product.manual import FILE
+from tests.servers import answering
 
 FETCH = "mkdir -p published; printf 'id,v\\n1,a\\n' > published/t_2026-01-01_$DWA_RUN_ID.csv"
 
@@ -45,13 +43,10 @@ def test_so_is_one_whose_sources_no_group_loads(site):
     assert (status.state, "no group loads its sources" in status.detail) == ("idle", True)
 
 
-class Api(BaseHTTPRequestHandler):
-    def do_GET(self):
-        second = f"http://127.0.0.1:{self.server.server_port}/customers?page=2"
-        pages = [{"results": [{"id": 1, "city": "Oslo"}], "next": second}, {"results": [{"id": 2, "city": None}]}]
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(pages["page=2" in self.path]).encode())
+def api(request):
+    second = f"http://{request.headers['Host']}/customers?page=2"
+    pages = [{"results": [{"id": 1, "city": "Oslo"}], "next": second}, {"results": [{"id": 2, "city": None}]}]
+    return 200, {}, pages["page=2" in request.path]
 
 
 def test_the_manuals_recipe_has_dlt_fetch_an_api(site, monkeypatch, tmp_path):
@@ -61,11 +56,9 @@ def test_the_manuals_recipe_has_dlt_fetch_an_api(site, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("RUNTIME__DLTHUB_TELEMETRY", "false")
     monkeypatch.setenv("DLT_DATA_DIR", str(tmp_path / "dlt"))
-    with HTTPServer(("127.0.0.1", 0), Api) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("SHOP_API", f"http://127.0.0.1:{server.server_port}")
+    with answering(api) as server:
+        monkeypatch.setenv("SHOP_API", server.url)
         result = site.command("rerun", "fetch")
-        server.shutdown()
     assert result.exit_code == 0, site.table("dwa.task_runs", "output")
     assert site.table("published.customers", "id, city") == [(1, "Oslo"), (2, None)]
     assert site.run().stray_files == []

@@ -1,10 +1,7 @@
 """The real connectors, against a server on loopback that fails or is slow."""
 
-import json
 from contextlib import contextmanager
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 from types import SimpleNamespace
 
 import pytest
@@ -16,31 +13,19 @@ from dwa_core.errors import TransientError
 from dwa_core.project.spec.engines import DatabricksTarget, SnowflakeTarget
 from dwa_core.warehouse.databricks import DatabricksWarehouse
 from dwa_core.warehouse.snowflake import SnowflakeWarehouse
+from tests import servers
 
 
 @contextmanager
 def answering(answer):
     """`answer` gives the data for a path, or None for 503."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"] or 0))
-            data = answer(self.path)
-            self.send_response(503 if data is None else 200)
-            self.send_header("Content-Length", str(len(body := json.dumps(data).encode())))
-            self.end_headers()
-            self.wfile.write(body)
+    def reply(request):
+        data = answer(request.path)
+        return 503 if data is None else 200, {}, data
 
-        def do_GET(self):
-            self.do_POST()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with servers.answering(reply) as server:
         yield server.server_port
-        server.shutdown()
 
 
 def clock(monkeypatch, module):
