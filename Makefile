@@ -98,7 +98,8 @@ bench: $(FOR_TESTS)
 	command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || $(call apt,postgresql)
 	PATH=$$PATH:/usr/sbin; command -v mariadbd && command -v mariadb-install-db || $(call apt,--no-install-recommends mariadb-server)
 	test "$$(uname)" != Linux || /sbin/ldconfig -p | grep -q libltdl.so.7 || $(call apt,libltdl7 libgssapi-krb5-2)
-	command -v chromium || command -v chromium-browser || command -v google-chrome || $(call apt,chromium)
+	command -v chromium-headless-shell || ! grep -qs '^ID=debian' /etc/os-release || $(call apt,chromium-headless-shell)
+	command -v chromium-headless-shell || command -v chromium || command -v chromium-browser || command -v google-chrome || $(call apt,chromium)
 	mkdir -p $(@D) && touch $@
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)

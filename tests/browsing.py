@@ -61,7 +61,9 @@ def serving_here(folder):
 
 @contextmanager
 def chromium():
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    # The shell is the same engine without a window, whose own pages cost more than most of the console's do.
+    programs = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    found = next(filter(None, map(shutil.which, programs)), None)
     assert found, "Chromium is not installed. `make test` installs it."
     with sync_playwright() as playwright:
         # No name resolves, so that neither a page nor the browser itself can reach beyond this machine.

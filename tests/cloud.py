@@ -6,6 +6,7 @@ import importlib
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Condition
 from urllib.parse import quote
 
 import azure.functions as func
@@ -13,9 +14,12 @@ from azure.storage.blob import BlobServiceClient
 
 import function_app
 from dwa_core.hosting.azure_names import POISON, QUEUES
+from dwa_core.hosting.interfaces import BusyError
+from dwa_core.runtime.retries import RetryPolicy
 from dwa_core.runtime.worker import Worker
 
 ALL_QUEUES = [*QUEUES, *(name + POISON for name in QUEUES)]
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 0.4
 
 
 def blob_event(name, *, kind="BlobCreated", api="PutBlob", is_cloud_event=False, is_encoded=True, **data):
@@ -26,6 +30,20 @@ def blob_event(name, *, kind="BlobCreated", api="PutBlob", is_cloud_event=False,
     }
     text = json.dumps(event, ensure_ascii=False)
     return base64.b64encode(text.encode()).decode() if is_encoded else text
+
+
+class QuickRetries(RetryPolicy):
+    """Pauses briefly at a lock that is held. A queue's shortest delay is a second, and with none a worker spins."""
+
+    def attempt(self, queues, message, work):
+        def patiently():
+            try:
+                work()
+            except BusyError:
+                time.sleep(_LONGEST_PAUSE)
+                raise
+
+        return super().attempt(queues, message, patiently)
 
 
 class Cloud:
@@ -67,12 +85,19 @@ class Cloud:
         return self
 
     def drain(self, threads=1):
+        progress = Condition()
+
         def work(_):
-            deadline = time.monotonic() + 90
+            deadline, pause = time.monotonic() + 90, _SHORTEST_PAUSE
             while waiting := [name for name in ALL_QUEUES if self.host.queues.length(name)]:
                 assert time.monotonic() < deadline, f"{waiting} never ran empty"
-                if not sum(self._work_off(name) for name in waiting):
-                    time.sleep(0.05)
+                has_worked = sum(self._work_off(name) for name in waiting)
+                # Asking every queue costs as much as a small load, so a thread with no work asks ever less often.
+                with progress:
+                    if has_worked:
+                        progress.notify_all()
+                    is_moving = has_worked or progress.wait(pause)
+                pause = _SHORTEST_PAUSE if is_moving else min(2 * pause, _LONGEST_PAUSE)
 
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(work, range(threads)))

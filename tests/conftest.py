@@ -1,6 +1,6 @@
 import os
 import re
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from zlib import crc32
 
@@ -27,12 +27,11 @@ def azurite():
 @pytest.fixture
 def cloud(site, azurite, monkeypatch):
     from dwa_core.runtime import hosted, triggers
-    from dwa_core.runtime.retries import RetryPolicy
-    from tests.cloud import Cloud
+    from tests.cloud import Cloud, QuickRetries
 
     monkeypatch.setenv("AzureWebJobsStorage", connection := azurite.new_account())
     monkeypatch.setattr(hosted, "REVIEW_DELAY_SECONDS", 0)
-    monkeypatch.setattr(triggers, "RETRY_POLICY", RetryPolicy(when_busy=0, after_failures=(0, 0, 0)))
+    monkeypatch.setattr(triggers, "RETRY_POLICY", QuickRetries(when_busy=0, after_failures=(0, 0, 0)))
     monkeypatch.chdir(site.folder)
     return Cloud(site, connection)
 
@@ -92,9 +91,12 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def duckdb_threads(request):
-    """A fixed quarter of the tests keep all of a warehouse's threads, as does every process that a test starts."""
-    with tuning.one_thread() if crc32(request.node.name.encode()) % 4 else nullcontext():
+def tuned_duckdb(request):
+    """A fixed quarter of the tests run DuckDB just as users do, as does every process that a test starts."""
+    with ExitStack() as stack:
+        if crc32(request.node.name.encode()) % 4:
+            stack.enter_context(tuning.one_thread())
+            stack.enter_context(tuning.parsing_once())
         yield
 
 

@@ -2,16 +2,23 @@
 
 import gc
 import os
+import re
 import tempfile
+from functools import lru_cache
+from threading import Lock
 from unittest import mock
 
 import duckdb
 
 from dwa_core.local_sql import text
-from dwa_core.warehouse.duckdb import DuckDBWarehouse
+from dwa_core.warehouse.duckdb import DuckDBSession, DuckDBWarehouse
 
 _MEMORY_FOLDER = "/dev/shm"
 _ROOM_NEEDED = 8 * 2**30
+# What others become when they are parsed, such as a PRAGMA, may depend on the database.
+_PARSED_ALIKE = re.compile(r"\s*(SELECT|INSERT|UPDATE|DELETE|CREATE)\b")
+_LONGEST_KEPT = 20_000
+_parsing = Lock()
 
 
 def tune_process():
@@ -30,8 +37,26 @@ def one_thread():
     return mock.patch.object(DuckDBWarehouse, "_connect", lambda own: connect(own).execute("SET threads = 1"))
 
 
+def parsing_once():
+    """Return a block in which DuckDB is given statements already parsed, as most tests send the same ones."""
+    execute = DuckDBSession._execute
+
+    def execute_parsed(session, sql):
+        return execute(session, _parsed(sql) if len(sql) < _LONGEST_KEPT and _PARSED_ALIKE.match(sql) else sql)
+
+    return mock.patch.object(DuckDBSession, "_execute", execute_parsed)
+
+
+@lru_cache(maxsize=4000)
+def _parsed(sql):
+    with _parsing:
+        statements = duckdb.extract_statements(sql)
+    return statements[0] if len(statements) == 1 else sql
+
+
 def attach_to_read(warehouse):
     """Make a DuckDB warehouse attach its file to a running DuckDB, as starting one takes ten times as long."""
+    warehouse = getattr(warehouse, "unmasked", warehouse)
     if isinstance(warehouse, DuckDBWarehouse) and warehouse._path.exists():
         warehouse._connect = lambda: _Attached(warehouse._path)
         warehouse._is_confined = False  # That could not be undone for the next file.
