@@ -14,6 +14,7 @@ from dwa_core.hosting.azure_names import Names
 from dwa_core.hosting.azure_state import repeatedly
 
 INVISIBLE_SECONDS = 60
+MOST_AT_ONCE = 32
 _NEVER_EXPIRES = -1
 _LONGEST_DELAY_SECONDS = 7 * 24 * 3600 - 1
 
@@ -46,6 +47,15 @@ class StorageQueues:
         with self._classified(queue), suppress(ResourceNotFoundError):
             return self._client(queue).receive_message(visibility_timeout=INVISIBLE_SECONDS)
         return None
+
+    def receive_many(self, queue: str) -> list[QueueMessage]:
+        """Take as many messages as one call can give. They must be quick to handle, as they wait for each other."""
+        with self._classified(queue), suppress(ResourceNotFoundError):
+            found = self._client(queue).receive_messages(
+                messages_per_page=MOST_AT_ONCE, visibility_timeout=INVISIBLE_SECONDS
+            )
+            return list(next(found.by_page(), []))
+        return []
 
     @contextmanager
     def claimed(self, queue: str, message: QueueMessage) -> Iterator[None]:

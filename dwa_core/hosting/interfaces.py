@@ -1,5 +1,6 @@
 """Defines what the handlers need from the place where they run."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
@@ -10,6 +11,8 @@ from dwa_core.errors import DwaError
 
 CALLS_AT_ONCE = 8
 """How many small calls to storage run in parallel. They mostly wait."""
+BUSY_THREADS = min(4, os.cpu_count() or 1)
+"""How many threads work side by side where each keeps a core busy."""
 PIECE_BYTES = 4 * 2**20
 
 

@@ -8,9 +8,15 @@ from pathlib import Path
 from dwa_core.hosting.interfaces import PIECE_BYTES, Files, StoredFile
 
 
+def copy_in(scratch: Path, number: int) -> Path:
+    """Return the place for a file's copy: in a folder of its own, with all that is made of it."""
+    return scratch / str(number) / str(number)
+
+
 def fetch(store: Files, stored: StoredFile, copy: Path, *, keeps_bytes: bool = True) -> str:
     """Copy a file from storage, and return its digest. The copy of a file that will be streamed stays empty."""
     digest = sha256()
+    copy.parent.mkdir(exist_ok=True)
     with copy.open("wb") as writer:
         for piece in store.read(stored):
             digest.update(piece)
@@ -25,6 +31,6 @@ def pieces_of(copy: Path) -> Iterator[bytes]:
 
 def drop_copies(copy: Path, kept: Set[Path | None]) -> None:
     """Remove all that was written for a file, but for the rows and their index, which wait for the commit."""
-    for path in {copy, *copy.parent.glob(f"{copy.name}.*")} - kept:
+    for path in {*copy.parent.glob("*")} - kept:
         if path.is_file() and path.suffix != ".index":
             path.unlink()

@@ -1,6 +1,5 @@
 """Fetches and types the small files of a burst side by side, before their turns come."""
 
-import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,22 +8,21 @@ from threading import get_ident
 from typing import NamedTuple
 
 from dwa_core.errors import DwaError
-from dwa_core.hosting.interfaces import Files, StoredFile
+from dwa_core.hosting.interfaces import BUSY_THREADS, CALLS_AT_ONCE, Files, StoredFile
 from dwa_core.intake.reader import Content, Reader
 from dwa_core.project.spec.source import Source
 from dwa_core.publish.copies import drop_copies, fetch
 
 _MOST_BYTES = 2**18
 _FEWEST_FILES = 4
-_THREADS = min(4, os.cpu_count() or 1)
 
 
 class Unread(NamedTuple):
-    """This is a file in storage, with the place for its copy and the fields that it may lack."""
+    """This is a file in storage, with the place for its copy and what gives the fields that it may lack."""
 
     stored: StoredFile
     copy: Path
-    may_lack: Collection[str]
+    may_lack: Callable[[], Collection[str]]
 
 
 class ReadFile(NamedTuple):
@@ -57,7 +55,7 @@ def reading_ahead(
         if (thread := get_ident()) not in readers:
             readers[thread] = stack.enter_context(Reader(reader.scratch, spill=f"spill-{thread}"))
         with suppress(DwaError, OSError):
-            content = readers[thread].read(source, file.stored.path, file.copy, file.may_lack)
+            content = readers[thread].read(source, file.stored.path, file.copy, file.may_lack())
             drop_copies(file.copy, kept={*content.rows.values(), content.invalid_values})
             return content
         drop_copies(file.copy, kept=set())
@@ -67,14 +65,13 @@ def reading_ahead(
         content = started[copy].result() if copy in started else ready.get(copy)
         return ReadFile(digests[copy], content) if content else None
 
+    with ThreadPoolExecutor(CALLS_AT_ONCE) as calls:
+        digests = {file.copy: digest for file, digest in zip(files, calls.map(fetched, files), strict=True) if digest}
+    files = [file for file in files if file.copy in digests]
+    ready = reader.read_together(source, {file.copy: file.stored.path for file in files})
     with ExitStack() as stack:
-        pool = ThreadPoolExecutor(_THREADS)
+        pool = ThreadPoolExecutor(BUSY_THREADS)
         try:
-            digests = {
-                file.copy: digest for file, digest in zip(files, pool.map(fetched, files), strict=True) if digest
-            }
-            files = [file for file in files if file.copy in digests]
-            ready = reader.read_together(source, {file.copy: file.stored.path for file in files})
             started = {file.copy: pool.submit(typed, file) for file in files if file.copy not in ready}
             yield result
         finally:

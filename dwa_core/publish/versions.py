@@ -19,7 +19,7 @@ from dwa_core.ledger.services import Services
 from dwa_core.ledger.source_facts import reading_stamp
 from dwa_core.project.resolve.published import Published
 from dwa_core.project.spec.source import Source
-from dwa_core.publish.copies import drop_copies, fetch, pieces_of
+from dwa_core.publish.copies import copy_in, drop_copies, fetch, pieces_of
 from dwa_core.publish.deliveries import dated
 from dwa_core.publish.delta import DeltaFolders
 from dwa_core.publish.discovery import ListedFile
@@ -68,7 +68,7 @@ class Versions:
         """Add each file that is not known to its path's history, and return those versions."""
         # How a file is read depends on the earlier versions of its path, so only a path's first one is read ahead.
         unread = [
-            Unread(listed.file, self._copy_of(file), self._may_lack(file, None))
+            Unread(listed.file, self._copy_of(file), partial(self._may_lack, file, None))
             for listed, file in files
             if not (ranking.histories.get(file.path) or objection or self._source.is_delta or self._is_sealed(file))
         ]
@@ -88,7 +88,7 @@ class Versions:
         return arrived
 
     def _copy_of(self, file: File) -> Path:
-        return self._scratch / str(file.file_id)
+        return copy_in(self._scratch, file.file_id)
 
     def _is_sealed(self, file: File) -> bool:
         return bool(self._horizon and file.delivery_time < self._horizon)

@@ -23,6 +23,7 @@ from dwa_core.ledger.services import Services, post
 from dwa_core.project.reading import read_project
 from dwa_core.project.resolve.folders import PathMask
 from dwa_core.project.spec.archive import digest, write_files
+from dwa_core.runtime.bursts import Bursts
 from dwa_core.runtime.outage import outage
 from dwa_core.runtime.review import review
 from dwa_core.runtime.summary import Summary
@@ -43,6 +44,7 @@ class Host:
         self.queues, self.store = StorageQueues(account, names), ProjectStore(account, self.environment)
         self.state = Container(account, names.of("state"))
         self._copies, self._mutex = ProcessFolder(), Lock()
+        self.bursts = Bursts(lambda: summary.last_file_ids if (summary := self.summary()) else {})
         self._version: str | None = None
         self._deployed: str | None = None
         self._warehouses: dict[object, Warehouse] = {}

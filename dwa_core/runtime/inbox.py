@@ -1,24 +1,31 @@
 """Notes in storage the files that events have named, until they are taken in.
 
-A source has one arrival under way at a time, which takes all that are noted. So a burst costs few messages.
+A source has one arrival under way at a time, which takes all that are noted. So a burst costs few messages. In a
+fast one, a single note asks for a listing in place of a note for each file.
 """
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
 from hashlib import sha256
 
 from dwa_core.frozen import frozen
 from dwa_core.hosting.azure_state import ANY_VERSION, Container
 from dwa_core.hosting.interfaces import CALLS_AT_ONCE, ConflictError
+from dwa_core.ledger.clock import now
 
 _FLAGS = "arriving/"
+_CLOCKS_DIFFER = timedelta(seconds=0.5)
 
 
 @frozen
 class Note:
     name: str
     version: str
-    path: str
+    path: str | None
+    """None if it asks for a listing."""
+    until: datetime = datetime.min
+    """Files may land until then with no note of their own, so an arrival that starts earlier leaves this one."""
 
 
 class Inbox:
@@ -29,8 +36,16 @@ class Inbox:
     def add(self, path: str) -> None:
         self._state.write(f"{self._folder}{_digest(path)}", b"", path=path)
 
+    def add_listing(self, seconds: float) -> None:
+        """Ask for all files that land within these seconds to be found by a listing."""
+        until = now() + timedelta(seconds=seconds) + _CLOCKS_DIFFER
+        self._state.write(f"{self._folder}listing", b"", until=until.isoformat())
+
     def notes(self) -> list[Note]:
-        return [Note(name, version, labels["path"]) for name, version, labels in self._state.labels(self._folder)]
+        return [
+            Note(name, version, labels.get("path"), datetime.fromisoformat(labels.get("until", "0001-01-01")))
+            for name, version, labels in self._state.labels(self._folder)
+        ]
 
     def clear(self, notes: list[Note]) -> None:
         """Remove these notes, except any that a newer event has written again."""

@@ -1,6 +1,5 @@
 """Handles messages that share nothing side by side, with the same outcome as taking them in turn."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -8,11 +7,10 @@ from dataclasses import replace
 from functools import partial
 from threading import Semaphore, Thread
 
+from dwa_core.hosting.interfaces import BUSY_THREADS
 from dwa_core.ledger.messages import Arrival, Load, Message
 from dwa_core.ledger.services import Event, Observer, Services
 from dwa_core.warehouse.meters import Meter
-
-_AT_ONCE = min(4, os.cpu_count() or 1)
 
 
 def shares_nothing(services: Services, message: Message, others: Sequence[Message]) -> bool:
@@ -23,7 +21,7 @@ def shares_nothing(services: Services, message: Message, others: Sequence[Messag
     can = services.dialect.can
     if not (can.has_transactions and can.writes_side_by_side):
         return False
-    if message.kind != others[0].kind or len(others) >= 8 * _AT_ONCE:
+    if message.kind != others[0].kind or len(others) >= 8 * BUSY_THREADS:
         return False
     own = _touched(services, message)
     return bool(own) and all(own.isdisjoint(_touched(services, other)) for other in others)
@@ -42,7 +40,7 @@ def handle_in_parallel(
     services: Services, messages: Sequence[Message], handle: Callable[[Message, Services], None]
 ) -> None:
     """Handle messages in threads, and pass on what each reports and sends in the order of the messages."""
-    slots, failures = Semaphore(_AT_ONCE), []
+    slots, failures = Semaphore(BUSY_THREADS), []
     for job in [_Job(services, partial(handle, message), slots) for message in messages]:
         failures.append(job.done.exception())
         for step in job.deferred:

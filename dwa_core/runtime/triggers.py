@@ -11,15 +11,17 @@ from dwa_core.hosting.blob_events import BlobEvent, parse_events
 from dwa_core.hosting.disk import is_disk_full
 from dwa_core.hosting.interfaces import BusyError
 from dwa_core.ledger import messages
+from dwa_core.ledger.clock import now
 from dwa_core.ledger.masking import safe_error
 from dwa_core.ledger.messages import Arrival, Cause, Message, Review
 from dwa_core.ledger.services import Failed, Services, post
+from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.refs import QUEUES
 from dwa_core.project.spec.source import Source
 from dwa_core.publish.discovery import Listing
 from dwa_core.runtime.handlers import give_up, handle, resume
 from dwa_core.runtime.hosted import Host
-from dwa_core.runtime.inbox import Inbox, lower_flags
+from dwa_core.runtime.inbox import Inbox, Note, lower_flags
 from dwa_core.runtime.outage import note_outage
 from dwa_core.runtime.probe_steps import on_probe_event, on_probe_message
 from dwa_core.runtime.retries import RetryPolicy, record_failure
@@ -54,22 +56,51 @@ def on_message(host: Host, queue: str, body: str) -> None:
 
 def on_events(host: Host, events: list[BlobEvent]) -> None:
     """Note the files that events name. The warehouse sleeps until the source's `batchWindow` is over."""
-    if not (events := [event for event in events if not on_probe_event(host, event)]):
+    if not (events := [event for event in events if not (on_probe_event(host, event) or _is_absorbed(host, event))]):
         return
     with _logged(host, "events") as cause:
         services = host.services(cause)
-        location = services.project.settings.published
-        for event in (landed for landed in events if (location.scheme, location.container) == ("az", landed.container)):
-            paths = [name.removeprefix(location.prefix) for name in event.names if name.startswith(location.prefix)]
-            for source in (published.source for published in services.project.sources.values()):
-                if event.is_folder or source.complete_when:
-                    if _needs_listing(source, paths, event):
-                        services.send(Arrival(source=source.name), source.batch_window.total_seconds())
-                elif own := list(filter(source.pattern_of, paths)):
-                    inbox = Inbox(host.state, source.name)
-                    for path in own:
-                        inbox.add(path)
-                    _hint_arrival(services, source, inbox)
+        for event in events:
+            for source, paths in _concerned(services.project, event):
+                if paths:
+                    _note(host, services, source, paths)
+                else:
+                    services.send(Arrival(source=source.name), source.batch_window.total_seconds())
+
+
+def _is_absorbed(host: Host, event: BlobEvent) -> bool:
+    """Return whether an event is part of a burst whose listing is still to come. Telling that takes no call."""
+    project = host.bursts.project
+    return bool(project and host.bursts.absorb([source.name for source, _ in _concerned(project, event)]))
+
+
+def _concerned(project: Project, event: BlobEvent) -> Iterator[tuple[Source, list[str]]]:
+    """Yield each source that an event concerns, with its paths; or with none, if only a listing can tell them."""
+    location = project.settings.published
+    if (location.scheme, location.container) != ("az", event.container):
+        return
+    paths = [name.removeprefix(location.prefix) for name in event.names if name.startswith(location.prefix)]
+    for source in (published.source for published in project.sources.values()):
+        if event.is_folder or source.complete_when:
+            if _needs_listing(source, paths, event):
+                yield source, []
+        elif own := list(filter(source.pattern_of, paths)):
+            yield source, own
+
+
+def _note(host: Host, services: Services, source: Source, paths: list[str]) -> None:
+    inbox = Inbox(host.state, source.name)
+
+    def request_listing(seconds: float) -> None:
+        inbox.add_listing(seconds)
+        _hint_arrival(services, source, inbox)
+
+    if host.bursts.is_burst(source.name):
+        host.bursts.cover(services.project, source.name, request_listing)
+        return
+    for path in paths:
+        inbox.add(path)
+    _hint_arrival(services, source, inbox)
 
 
 def _needs_listing(source: Source, paths: list[str], event: BlobEvent) -> bool:
@@ -128,19 +159,20 @@ def _work(host: Host, message: Message) -> None:
 
 def _arrive(host: Host, message: Arrival) -> None:
     inbox = Inbox(host.state, message.source)
-    notes = inbox.notes()
+    started, notes = now(), inbox.notes()
+    paths = [note.path for note in notes if note.path]
     if notes or message.scans:
         try:
-            _handle(host, message, [] if message.scans else [note.path for note in notes])
+            _handle(host, message, [] if message.scans or len(paths) < len(notes) else paths)
         except DwaError as error:
             # This message may be long in coming back, or never come. The next file need not wait for that.
             if not isinstance(error, BusyError):
                 inbox.lower_flag()
             raise
-        inbox.clear(notes)
+        inbox.clear([note for note in notes if note.until <= started])
     services = host.services(message.cause)
     published = services.project.sources.get(message.source)
-    if published and inbox.notes()[1:]:
+    if published and _is_stream(inbox.notes()):
         window = max(STREAM_SECONDS, published.source.batch_window.total_seconds())
         # The flag is not a scan's own. A second waiting arrival would halve each batch for as long as files come.
         if not message.scans or inbox.raise_flag():
@@ -150,6 +182,10 @@ def _arrive(host: Host, message: Arrival) -> None:
     inbox.lower_flag()
     if published and inbox.notes():
         _hint_arrival(services, published.source, inbox)
+
+
+def _is_stream(notes: list[Note]) -> bool:
+    return len(notes) > 1 or any(not note.path for note in notes)
 
 
 def _handle(host: Host, message: Message, paths: Sequence[str] = ()) -> None:

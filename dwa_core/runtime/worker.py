@@ -6,15 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from threading import Event, Thread
 
+from azure.storage.queue import QueueMessage
+
 from dwa_core.errors import DwaError
 from dwa_core.hosting.azure_names import POISON, QUEUES
-from dwa_core.hosting.azure_queues import StorageQueues
+from dwa_core.hosting.azure_queues import MOST_AT_ONCE, StorageQueues
 from dwa_core.hosting.azure_state import Container
 
 MAX_DEQUEUE_COUNT = 5
 _ALL_QUEUES = [*QUEUES, *(name + POISON for name in QUEUES)]
-_TIMER = "timer"
+_TIMER, _EVENTS = "timer", "events"
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_GATHERING_PAUSE = 0.5
+"""While events come faster than they are taken, this lets each call take many."""
 
 logger = logging.getLogger("dwa")
 
@@ -62,12 +66,22 @@ class Worker:
         """Handle one message of a queue. Return False if it had none."""
         if not (message := self._queues.receive(queue)):
             return False
+        self._handle(queue, message)
+        return True
+
+    def work_on_events(self) -> int:
+        """Handle the events that one call gives, and return how many those are."""
+        events = self._queues.receive_many(_EVENTS)
+        for event in events:
+            _survive(partial(self._handle, _EVENTS, event))
+        return len(events)
+
+    def _handle(self, queue: str, message: QueueMessage) -> None:
         with self._queues.claimed(queue, message):
             if (message.dequeue_count or 0) <= MAX_DEQUEUE_COUNT:
                 self._on_message(queue, message.content or "")
             elif not queue.endswith(POISON):
                 self._queues.send(queue + POISON, message.content)
-        return True
 
     def _consume(self) -> None:
         """Poll each queue: less often for as long as it is empty, and at once when the work has added to it."""
@@ -75,16 +89,17 @@ class Worker:
         while not self.stopping.wait(max(0, min(due.values()) - time.monotonic())):
             queue = min(due, key=due.__getitem__)
             sent = self._queues.sent.copy()
-            if _survive(partial(self.work_once, queue)):
+            if count := _survive(self.work_on_events if queue == _EVENTS else partial(self.work_once, queue)):
                 for target in self._queues.sent.copy() - sent:
                     pauses[target], due[target] = _SHORTEST_PAUSE, min(due[target], time.monotonic())
-                pauses[queue], due[queue] = _SHORTEST_PAUSE, time.monotonic()
+                pauses[queue] = _SHORTEST_PAUSE
+                due[queue] = time.monotonic() + (_GATHERING_PAUSE if 1 < count < MOST_AT_ONCE else 0)
             else:
                 due[queue] = time.monotonic() + pauses[queue]
                 pauses[queue] = min(2 * pauses[queue], _LONGEST_PAUSE)
 
 
-def _survive(work: Callable[[], bool | None]) -> bool | None:
+def _survive(work: Callable[[], int | None]) -> int | None:
     """Do some work, and only log its error. A message whose work raises comes back by itself."""
     try:
         return work()

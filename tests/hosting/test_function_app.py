@@ -7,18 +7,22 @@ import signal
 import subprocess
 import sys
 import time
+from datetime import datetime
 from functools import partial
+from types import SimpleNamespace
+from unittest import mock
 from urllib.parse import quote
 
 import boto3
 import pytest
+from azure.core.pipeline.transport import RequestsTransport
 
 from dwa_core.cli.starter import copy_new
 from dwa_core.errors import TransientError
 from dwa_core.hosting import azure_state, s3_files
 from dwa_core.hosting.interfaces import BusyError
 from dwa_core.ledger.messages import Arrival
-from dwa_core.runtime import handlers, triggers, worker
+from dwa_core.runtime import bursts, handlers, triggers, worker
 from dwa_core.runtime.inbox import Inbox
 from dwa_core.runtime.retries import RetryPolicy
 from dwa_core.runtime.triggers import on_message
@@ -174,6 +178,48 @@ def test_a_scan_during_a_stream_adds_no_second_waiting_arrival(cloud, monkeypatc
     on_message(cloud.host, "arrivals", Arrival(source="t").model_dump_json())
     assert cloud.host.queues.length("arrivals") == 1
     assert cloud.drain().site.versions() == "a[1,2) 2[2,3) 3[3,-)"
+
+
+@pytest.fixture
+def still_time(monkeypatch):
+    """Stop the clock by which bursts are told, and make three events one."""
+    monkeypatch.setattr(bursts, "time", clock := SimpleNamespace(monotonic=lambda: 1.0))
+    monkeypatch.setattr(bursts, "FEWEST_EVENTS", 3)
+    return clock
+
+
+def land_days(cloud, days):
+    for day in days:
+        cloud.upload(f"t_2026-01-{day:02}.csv", f"id,v\n1,{day}")
+    assert cloud.worker.work_on_events() == len(days)
+
+
+def test_the_events_of_a_fast_burst_cost_no_call_and_a_listing_finds_their_files(cloud, still_time, monkeypatch):
+    cloud.site.simple()
+    monkeypatch.setattr(triggers, "STREAM_SECONDS", 1)
+    monkeypatch.setattr(triggers, "now", lambda: datetime.min)
+    land_days(cloud.push(), [1, 2, 3])
+    inbox = Inbox(cloud.host.state, "t")
+    assert {note.path for note in inbox.notes()} == {DAY_1, DAY_2, None}
+    # This arrival starts while events are still absorbed, so it asks for another.
+    assert cloud.worker.work_once("arrivals")
+    assert ([note.path for note in inbox.notes()], cloud.host.queues.length("arrivals")) == ([None], 1)
+    cloud.upload("t_2026-01-04.csv", "id,v\n1,4", tells=False)
+    with mock.patch.object(RequestsTransport, "send", side_effect=AssertionError):
+        on_message(cloud.host, "events", blob_event("t_2026-01-04.csv"))
+    monkeypatch.setattr(triggers, "now", lambda: datetime.max)
+    assert (cloud.drain().site.versions(), inbox.notes()) == ("1[1,2) 2[2,3) 3[3,4) 4[4,-)", [])
+    still_time.monotonic = lambda: 2.0 + bursts.SECONDS
+    land_days(cloud, [5])
+    assert [note.path for note in inbox.notes()] == ["t_2026-01-05.csv"]
+
+
+def test_a_source_with_many_files_is_listed_only_for_a_larger_burst(still_time):
+    told = bursts.Bursts(lambda: {"large": 1_000})
+    assert [told.is_burst("small") for _ in range(5)] == [False, False, True, True, True]
+    assert [told.is_burst("large") for _ in range(5)] == [False, False, False, False, True]
+    told.cover(None, "small", lambda _: None)
+    assert [told.absorb(names) for names in (["small"], ["small", "large"], [])] == [True, False, False]
 
 
 def test_one_worker_fires_the_timer_and_another_takes_over_when_it_stops(cloud):
