@@ -39,7 +39,11 @@ class Bursts:
 
     def is_burst(self, source: str) -> bool:
         """Count an event, and return whether it is part of a burst."""
-        if (count := self._count(source)) < FEWEST_EVENTS:
+        count = self._count(source)
+        # Workers get uneven shares of the events, so a burst that has begun goes on with a third as many.
+        if source in self._covered_until and time.monotonic() < self._covered_until[source] + SECONDS:
+            count *= 3
+        if count < FEWEST_EVENTS:
             return False
         if time.monotonic() > self._sizes_until:
             self._sizes, self._sizes_until = self._count_files(), time.monotonic() + _SIZES_LAST_SECONDS

@@ -172,8 +172,8 @@ def _arrive(host: Host, message: Arrival) -> None:
         inbox.clear([note for note in notes if note.until <= started])
     services = host.services(message.cause)
     published = services.project.sources.get(message.source)
-    if published and _is_stream(inbox.notes()):
-        window = max(STREAM_SECONDS, published.source.batch_window.total_seconds())
+    if published and (pause := _stream_pause(notes, inbox.notes())) is not None:
+        window = max(pause, published.source.batch_window.total_seconds())
         # The flag is not a scan's own. A second waiting arrival would halve each batch for as long as files come.
         if not message.scans or inbox.raise_flag():
             services.send(Arrival(source=message.source, scans=False), window)
@@ -184,8 +184,14 @@ def _arrive(host: Host, message: Arrival) -> None:
         _hint_arrival(services, published.source, inbox)
 
 
-def _is_stream(notes: list[Note]) -> bool:
-    return len(notes) > 1 or any(not note.path for note in notes)
+def _stream_pause(before: list[Note], left: list[Note]) -> float | None:
+    """Return how long the next arrival waits if files keep coming, from the notes before and after this one."""
+    if not left or (len(left) == 1 and left[0].path):
+        return None
+    if len(left) == 1 and left[0] in before:
+        # No one has asked for the listing again, so the burst is over once that note's time is.
+        return min(STREAM_SECONDS, (left[0].until - now()).total_seconds())
+    return STREAM_SECONDS
 
 
 def _handle(host: Host, message: Message, paths: Sequence[str] = ()) -> None:

@@ -17,8 +17,8 @@ MAX_DEQUEUE_COUNT = 5
 _ALL_QUEUES = [*QUEUES, *(name + POISON for name in QUEUES)]
 _TIMER, _EVENTS = "timer", "events"
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
-_GATHERING_PAUSE = 0.5
-"""While events come faster than they are taken, this lets each call take many."""
+_GATHERING_PAUSE = 1.0
+"""Events that come together and set nothing off are in a burst. This pause lets each call take many of those."""
 
 logger = logging.getLogger("dwa")
 
@@ -90,10 +90,10 @@ class Worker:
             queue = min(due, key=due.__getitem__)
             sent = self._queues.sent.copy()
             if count := _survive(self.work_on_events if queue == _EVENTS else partial(self.work_once, queue)):
-                for target in self._queues.sent.copy() - sent:
+                for target in (targets := self._queues.sent.copy() - sent):
                     pauses[target], due[target] = _SHORTEST_PAUSE, min(due[target], time.monotonic())
-                pauses[queue] = _SHORTEST_PAUSE
-                due[queue] = time.monotonic() + (_GATHERING_PAUSE if 1 < count < MOST_AT_ONCE else 0)
+                pause = _GATHERING_PAUSE if 1 < count < MOST_AT_ONCE and not targets else 0
+                pauses[queue], due[queue] = pause or _SHORTEST_PAUSE, time.monotonic() + pause
             else:
                 due[queue] = time.monotonic() + pauses[queue]
                 pauses[queue] = min(2 * pauses[queue], _LONGEST_PAUSE)

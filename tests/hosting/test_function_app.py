@@ -209,7 +209,7 @@ def test_the_events_of_a_fast_burst_cost_no_call_and_a_listing_finds_their_files
         on_message(cloud.host, "events", blob_event("t_2026-01-04.csv"))
     monkeypatch.setattr(triggers, "now", lambda: datetime.max)
     assert (cloud.drain().site.versions(), inbox.notes()) == ("1[1,2) 2[2,3) 3[3,4) 4[4,-)", [])
-    still_time.monotonic = lambda: 2.0 + bursts.SECONDS
+    still_time.monotonic = lambda: 2.0 + 2 * bursts.SECONDS
     land_days(cloud, [5])
     assert [note.path for note in inbox.notes()] == ["t_2026-01-05.csv"]
 
