@@ -272,11 +272,6 @@ class _SailCursor:
             return (
                 f"INSERT INTO {found[1]} ({found[2]}, {', '.join(others)}) SELECT *{nulls} FROM ({found[3]}) AS given"
             )
-        elif found := re.fullmatch(r"(?s)INSERT INTO (\w*dwa\.\S+) \(([^()]*)\) VALUES(\n.*)", statement):
-            names = found[2].split(", ")
-            others = [name for name in self._columns(found[1]) if name.strip("`") not in names]
-            rows = found[3].replace("\n    (", "\n    (" + "NULL, " * len(others))
-            return f"INSERT INTO {found[1]} ({', '.join([*others, *names])}) VALUES{rows}"
         elif found := re.match(r"CREATE OR REPLACE (TABLE (\S+))", statement):
             self._sql(f"DROP TABLE IF EXISTS {found[2]}")
             return self._adapted(statement.replace("OR REPLACE ", "", 1))
