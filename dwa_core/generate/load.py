@@ -36,10 +36,10 @@ class LoadSql:
             batch, work_prefix=dialect.can.work_prefix, inlines_keys=self._inlines and has_plain_keys, queries=queries
         )
         self._dialect, self._project, self._group, self._batch = dialect, project, group, batch
-        # One file's row is read as constants, which saves a join. But a calculation on constants is tried while it is
-        # planned, so it could fail even if no row needs it.
+        # A large file's own row is read as constants, which saves a join. But a calculation on constants is tried while
+        # it is planned, so it could fail even if no row needs it.
         is_calculated = group.reads("dwa_path") or group.reads("dwa_delivery_time")
-        self._inlines_files = self._inlines or (batch.is_one_file and not is_calculated)
+        self._inlines_files = self._inlines or (batch.streams_rows and batch.is_one_file and not is_calculated)
         staged: dict[str, Step] = {}
         for number, target in enumerate(group.staged, 1):
             owners = tuple(staged[owner.label] for owner in target.owners)
@@ -88,8 +88,8 @@ class LoadSql:
                 statements.append(d.work_table(step.work("set_aside"), set_aside))
         return statements
 
-    def count_outcomes(self) -> str:
-        return str(self._dialect.macros("rows").count_outcomes(self._staged))
+    def count_outcomes(self, *, is_rough: bool = False) -> str:
+        return str(self._dialect.macros("rows").count_outcomes(self._staged, is_rough))
 
     def find_multiplying(self) -> str:
         return str(self._dialect.macros("lookups").multiplying(self._group, self._batch))

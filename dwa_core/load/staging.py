@@ -160,7 +160,12 @@ class Stager:
 
     def _staged(self, batch: Batch, selection: Selection) -> Staged:
         sql = LoadSql(self._services.dialect, self._services.project, self._group, batch)
-        return Staged(sql, selection, self._session.query(sql.count_outcomes(), sql.stage_rows()))
+        # Where a statement is billed, the second one would cost more than the first saves.
+        is_rough = batch.streams_rows and not self._services.dialect.can.pays_per_statement
+        outcomes = self._session.query(sql.count_outcomes(is_rough=is_rough), sql.stage_rows())
+        if not all(row["outcome"] for row in outcomes):
+            outcomes = self._session.query(sql.count_outcomes())
+        return Staged(sql, selection, outcomes)
 
     def _stage_changes(self, staged: Staged) -> list[Row]:
         odd = {row["step"] for row in staged.outcomes if row["outcome"] != "value"}
