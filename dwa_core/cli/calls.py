@@ -84,7 +84,7 @@ class Call:
                 stack.callback(gc.unfreeze)
                 files = ahead.files(project)
                 embedded = stack.enter_context(opening)
-            yield embedded, progress, files
+            yield embedded, progress, None if ahead.has_waited else files
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

@@ -4,6 +4,7 @@ A thread would gain nothing, as it needs Python's lock again after each file. Th
 and so starts in a few milliseconds.
 """
 
+import errno
 import marshal
 import os
 import signal
@@ -24,7 +25,7 @@ def folders_below(
     if real in above:
         return  # A link that leads back up.
     try:
-        entries = list(os.scandir(real))
+        entries = [entry for entry in os.scandir(real) if not (entry.is_symlink() and _leads_nowhere(entry))]
     except (FileNotFoundError, NotADirectoryError):
         return
     if start:
@@ -33,6 +34,15 @@ def folders_below(
     for entry in entries if len(files) < len(entries) else ():
         if entry.is_dir() and is_listed(path := f"{folder}{entry.name}/"):
             yield from folders_below(root, path, "", (*above, real))
+
+
+def _leads_nowhere(link: os.DirEntry[str]) -> bool:
+    """Return whether a link is broken. One whose target may not be read is not, as that has to be reported."""
+    try:
+        link.stat()
+    except OSError as error:
+        return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+    return False
 
 
 def etag_of(location: str, moment: float) -> str | None:

@@ -17,7 +17,7 @@ from dwa_core.hosting.local import Folder, FolderScan
 if TYPE_CHECKING:
     from dwa_core.project.resolve.project import Project
     from dwa_core.project.spec.settings import Settings
-    from dwa_core.warehouse.interfaces import Warehouse
+    from dwa_core.warehouse.duckdb import DuckDBWarehouse
 
 _USUAL_FOLDER = "published"
 
@@ -27,7 +27,7 @@ class HeadStart:
         self._folder, self._environment = folder.resolve(), environment
         self._settings: Settings | None = None
         self._scan: FolderScan | None = None
-        self._warehouse: Warehouse | None = None
+        self._warehouse: DuckDBWarehouse | None = None
 
     @contextmanager
     def listing(self) -> Iterator[None]:
@@ -78,9 +78,14 @@ class HeadStart:
                 is_open.set()
                 is_over.wait()
 
-    def warehouse(self, project: "Project") -> "Warehouse | None":
+    def warehouse(self, project: "Project") -> "DuckDBWarehouse | None":
         """Return the warehouse that is being opened, unless `dwa.yaml` has changed since."""
         return self._warehouse if project.settings == self._settings else None
+
+    @property
+    def has_waited(self) -> bool:
+        """Return whether another command had the warehouse, for which time the listing is out of date."""
+        return bool(self._warehouse and self._warehouse.has_waited)
 
     def files(self, project: "Project") -> Inventory | None:
         """Wait for the listing and return it, unless there is none or `dwa.yaml` has changed since."""

@@ -15,9 +15,9 @@ from threading import Lock
 from typing import Any
 
 import duckdb
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from dwa_core.errors import TransientError
+from dwa_core.errors import DwaError, TransientError
 from dwa_core.local_sql import text
 from dwa_core.warehouse.bulk import ledger_rows
 from dwa_core.warehouse.duckdb_folders import PublishedFolders, sync
@@ -26,7 +26,7 @@ from dwa_core.warehouse.interfaces import DataError, FolderChanges, Publication,
 from dwa_core.warehouse.meters import Meter, share_of_query
 from dwa_core.warehouse.prefixes import SchemaPrefix
 from dwa_core.warehouse.purging import purge_if_requested
-from dwa_core.warehouse.put_off import PutOff, finish_left_over
+from dwa_core.warehouse.put_off import PutOff
 from dwa_core.warehouse.sessions import BaseSession
 
 SETTLING_SECONDS = 2
@@ -64,6 +64,8 @@ class DuckDBWarehouse:
         self._mutex = Lock()
         self._users: Counter[str] = Counter()
         self._opened: ExitStack | None = None
+        self.has_waited = False
+        """Another command has had the file when this one wanted it."""
 
     @property
     def published_location(self) -> str:
@@ -103,14 +105,18 @@ class DuckDBWarehouse:
         with self._mutex:
             if not self._opened:
                 with ExitStack() as opening:
-                    opening.enter_context(FileLock(files_folder(self._path) / "turn.lock", thread_local=False))
+                    opening.enter_context(self._turn())
                     shutil.rmtree(self.folder / "scratch", ignore_errors=True)  # What a killed process left.
                     self._database = opening.enter_context(self._connect())
                     if self._throwaway:
                         self._database.execute("PRAGMA disable_checkpoint_on_shutdown")
                     PublishedFolders(self._published, self.prefix).finish(self._database)
                     if not self._read_only:
-                        finish_left_over(self.folder, DuckDBSession(self._database, self._published, self.prefix))
+                        session = DuckDBSession(self._database, self._published, self.prefix)
+                        for left_over in PutOff.left_in(self.folder):
+                            # Nothing relies on it, so a failure does not keep the database closed.
+                            with suppress(DwaError):
+                                session.finish(left_over)
                     if self._is_confined:
                         self._confine()
                     self._opened = opening.pop_all()
@@ -122,6 +128,13 @@ class DuckDBWarehouse:
                 self._users[kind] -= 1
                 if not self._users.total():
                     self._close()
+
+    def _turn(self) -> AbstractContextManager[object]:
+        lock = FileLock(files_folder(self._path) / "turn.lock", thread_local=False)
+        with suppress(Timeout):
+            return lock.acquire(blocking=False)
+        self.has_waited = True
+        return lock.acquire()
 
     def _confine(self) -> None:
         """Keep SQL from other files. That holds for all sessions, as loads cannot be told from users' SQL."""
@@ -238,7 +251,16 @@ class DuckDBSession(BaseSession):
     def putting_off(self, statements: Sequence[str]) -> Iterator[list[str]]:
         put_off = PutOff.recorded(self._published.parent, statements)
         yield [put_off.mark]
-        put_off.finish(self)
+        self.finish(put_off)
+
+    def finish(self, put_off: PutOff) -> None:
+        """Run what follows a commit. That commit stands, so a fault that may pass only leaves them owed."""
+        for _ in range(2):
+            with suppress(TransientError):
+                return put_off.finish(self)
+            if self.is_short_of_memory:
+                self.run(["RESET memory_limit"])
+        return None
 
 
 def _summary(error: Exception) -> str:

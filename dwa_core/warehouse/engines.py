@@ -1,7 +1,7 @@
 """Chooses the adapter for a target. Each driver is imported only when it is used."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dwa_core.errors import InvalidCallError
 from dwa_core.project.resolve.catalog import Catalog
@@ -9,6 +9,9 @@ from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.settings import Settings
 from dwa_core.warehouse.interfaces import Warehouse
 from dwa_core.warehouse.prefixes import SchemaPrefix
+
+if TYPE_CHECKING:
+    from dwa_core.warehouse.duckdb import DuckDBWarehouse
 
 
 class Throwaway(NamedTuple):
@@ -62,7 +65,7 @@ def warehouse_for(
 
 def duckdb_for(
     settings: Settings, home: Path, *, read_only: bool = False, throwaway: Throwaway | None = None
-) -> Warehouse:
+) -> "DuckDBWarehouse":
     """Return the adapter of a DuckDB target, which needs nothing of the project but its settings."""
     from dwa_core.warehouse.duckdb import DuckDBWarehouse
 

@@ -6,7 +6,6 @@ goes with the last of them. So they run straight afterwards or, after a crash, w
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
 
@@ -29,6 +28,11 @@ class PutOff:
         sync(file)
         sync(folder)
         return cls(file)
+
+    @classmethod
+    def left_in(cls, folder: Path) -> list["PutOff"]:
+        """Return those that a crash or a fault has left, whether they were committed or not."""
+        return list(map(cls, folder.glob(f"{_PREFIX}*")))
 
     @property
     def mark(self) -> str:
@@ -55,10 +59,3 @@ class PutOff:
         except BaseException:
             session.roll_back()
             raise
-
-
-def finish_left_over(folder: Path, session: Session) -> None:
-    """Run what a crash has left owed. Nothing relies on it, so a failure does not keep the database closed."""
-    for file in folder.glob(f"{_PREFIX}*"):
-        with suppress(DwaError):
-            PutOff(file).finish(session)

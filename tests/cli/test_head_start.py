@@ -30,6 +30,8 @@ def test_another_process_lists_the_same_files_as_this_one(tmp_path):
         (tmp_path / name).write_text("id")
     os.utime(tmp_path / "b/1.csv", (-5, -5))
     (tmp_path / "b/up").symlink_to(tmp_path)
+    for name, target in {"loop": "loop", "through_a_file": "open.csv/1.csv", "dangling": "gone"}.items():
+        (tmp_path / name).symlink_to(target)
     folder = Folder(tmp_path)
     with (tmp_path / "open.csv").open("a"), folder.scanning() as scan:
         etags, describe = scan.result()
@@ -54,6 +56,21 @@ def test_a_large_folder_is_listed_meanwhile(site, listings, published):
 def test_the_command_lists_the_files_itself_if_the_other_process_fails(site, listings, monkeypatch):
     monkeypatch.setattr(local, "_SCAN", "raise SystemExit(1)")
     assert (new_files(site.simple().deliver(1, "1,a")), listings) == (1, [""])
+
+
+def test_files_that_land_while_a_run_waits_for_its_turn_are_loaded(site, listings, monkeypatch):
+    def land_while_waiting(lock, **options):
+        if not options and lock.lock_file == other.lock_file and other.is_locked:
+            site.deliver(2, "1,b")
+            other.release()
+        return acquire(lock, **options)
+
+    site.simple().deliver(1, "1,a").load()
+    other, acquire = FileLock(site.folder / "warehouse.duckdb.files/turn.lock", thread_local=False), FileLock.acquire
+    with other:
+        monkeypatch.setattr(FileLock, "acquire", land_while_waiting)
+        assert site.command("run").exit_code == 0
+    assert site.versions() == "a[1,2) b[2,-)"
 
 
 def test_a_mistake_in_the_project_makes_no_warehouse_and_waits_for_none(site):

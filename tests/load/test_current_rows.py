@@ -1,7 +1,9 @@
 """Current rows live once: in core where one group describes an object, and beside it where several do."""
 
+import duckdb
 import pytest
 
+from dwa_core.ledger.services import Loaded
 from dwa_core.warehouse.duckdb import DuckDBSession
 from dwa_core.warehouse.interfaces import DataError
 from tests.harness import ALL_ENGINES, group, model, source
@@ -94,3 +96,22 @@ def test_a_key_that_follows_its_load_is_made_once_after_a_crash(site, monkeypatc
     keys = "duckdb_constraints() WHERE table_name = 'thing' AND constraint_type = 'UNIQUE'"
     assert site.table(keys, "constraint_column_names") == [(["id"],)]
     assert not site.table("duckdb_tables() WHERE table_name LIKE 'put_off%'") + list(site.folder.rglob("put_off*"))
+
+
+@pytest.mark.parametrize("is_lasting", [False, True])
+def test_a_load_is_reported_though_its_key_meets_a_fault_and_the_key_gets_more_memory(site, monkeypatch, is_lasting):
+    def execute_with_little_memory(session, sql):
+        if "ADD UNIQUE" in sql and (is_lasting or "RESET memory_limit" not in sent):
+            raise duckdb.OutOfMemoryException("Out of Memory")
+        sent.append(sql)
+        return send(session, sql)
+
+    monkeypatch.setattr("dwa_core.generate.load.MANY_KEYS", 0)
+    send, sent = DuckDBSession._execute, []
+    keys = "duckdb_constraints() WHERE table_name = 'thing' AND constraint_type = 'UNIQUE'", "constraint_column_names"
+    with_groups(site, "t").load().deliver(1, "1,a", "2,a")
+    with monkeypatch.context() as patch:
+        patch.setattr(DuckDBSession, "_execute", execute_with_little_memory)
+        assert [loaded.group for loaded in site.load().recorder.of(Loaded)] == ["t"]
+    assert site.table(*keys) == ([] if is_lasting else [(["id"],)])
+    assert site.load().table(*keys) == [(["id"],)]
