@@ -13,6 +13,7 @@ from dwa_core.intake.formats import type_of
 from dwa_core.intake.packing import compression_of
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.formats import Format
+from dwa_core.project.spec.locations import local_path
 from dwa_core.project.spec.paths import is_data, is_listed
 
 
@@ -22,7 +23,7 @@ def infer(project: Project, files: Sequence[Path], encoding: str, headers: Seque
     It overwrites nothing. Files from elsewhere are copied into the published folder, if that is local.
     """
     location = project.settings.published
-    landing = None if location.scheme else (project.folder / Path(location.text).expanduser()).resolve()
+    landing = None if location.scheme else local_path(project.folder, location.text).resolve()
     profiler = SampleProfiler(samples := _samples(files, landing), _known_encoding(encoding), headers)
     sources = [published.source for published in project.sources.values()]
     tables = [

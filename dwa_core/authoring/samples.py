@@ -16,6 +16,7 @@ from dwa_core.intake.packing import compression_of
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.archive import is_project_file
 from dwa_core.project.spec.formats import Format
+from dwa_core.project.spec.locations import local_path
 from dwa_core.project.spec.paths import is_data, is_listed
 from dwa_core.project.spec.source import Source
 from dwa_core.publish.discovery import Listing
@@ -193,7 +194,7 @@ def land(project: Project, source: Source, upload: Upload) -> str:
 
 
 def _local_path(project: Project, path: str) -> Path:
-    return (project.folder / Path(project.settings.published.text).expanduser() / PurePosixPath(path)).resolve()
+    return (local_path(project.folder, project.settings.published.text) / PurePosixPath(path)).resolve()
 
 
 def _has_lines(spec: Format, path: str) -> bool:

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from dwa_core.errors import DwaError, TransientError
 from dwa_core.frozen import frozen
+from dwa_core.project.spec.locations import local_path
 from dwa_core.project.spec.variables import expanded
 
 _SCHEMES = {
@@ -52,7 +53,7 @@ class Address:
             raise DwaError(f"the URL names no known database. Start it with one of {', '.join(_SCHEMES)}.")
         if scheme == "sqlite":
             # The driver would create a missing file, and then report a missing table.
-            if not (path := home / Path(unquote(match[3])).expanduser()).is_file():
+            if not (path := local_path(home, unquote(match[3]))).is_file():
                 raise DwaError("there is no such SQLite file. Write sqlite://below/the/project or sqlite:///full/path.")
             return cls(scheme, f"sqlite://{quote(path.resolve().as_posix())}")
         # Only for Trino does what follows a + mean something: it is the protocol.

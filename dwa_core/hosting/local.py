@@ -23,6 +23,7 @@ from dwa_core.errors import DwaError
 from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import PIECE_BYTES, BusyError, FileChangedError, FileDeniedError, Inventory, StoredFile
 from dwa_core.hosting.scanning import etag_of, folders_below, scan
+from dwa_core.project.spec.locations import local_path
 from dwa_core.project.spec.paths import is_listed
 
 _EPOCH = datetime(1970, 1, 1)
@@ -42,7 +43,7 @@ class Folder:
     @classmethod
     def at(cls, home: Path, published: str) -> "Folder":
         """Return the folder that `published` names in the `dwa.yaml` of `home`."""
-        return cls(home / Path(published).expanduser())
+        return cls(local_path(home, published))
 
     def list(self, prefix: str = "") -> Iterator[StoredFile]:
         try:

@@ -19,6 +19,7 @@ from dwa_core.ledger.services import Observer, Services
 from dwa_core.project.reading import Declarations, resolve_project
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.engines import SCRATCH_PREFIX, AnyTarget
+from dwa_core.project.spec.locations import local_path
 from dwa_core.project.spec.naming import SCHEMAS
 from dwa_core.project.spec.problems import Declared, Problems
 from dwa_core.project.spec.settings import Settings
@@ -80,7 +81,7 @@ def _scratch_target(written: Declarations) -> AnyTarget:
     values["schema_prefix"] = f"{SCRATCH_PREFIX}{int(time.time()):x}_{token_hex(3)}_"
     values = {key: expanded(value) for key, value in target if isinstance(value, str) and key not in values} | values
     if target.type == "snowflake":
-        key = target.private_key_file and str(written.folder / Path(str(values["private_key_file"])).expanduser())
+        key = target.private_key_file and str(local_path(written.folder, str(values["private_key_file"])))
         values |= {"stage": None, "private_key_file": key}
     return target.model_copy(update=values)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dwa_core.errors import InvalidCallError
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.project import Project
+from dwa_core.project.spec.locations import local_path
 from dwa_core.project.spec.settings import Settings
 from dwa_core.warehouse.interfaces import Warehouse
 from dwa_core.warehouse.prefixes import SchemaPrefix
@@ -22,7 +23,7 @@ class Throwaway(NamedTuple):
 
 def database_file(settings: Settings, home: Path) -> Path:
     target = settings.target
-    return (home / Path(target.path if target.type == "duckdb" else "warehouse.duckdb").expanduser()).resolve()
+    return local_path(home, target.path if target.type == "duckdb" else "warehouse.duckdb").resolve()
 
 
 def files_folder(database: Path, prefix: str = "") -> Path:

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from dwa_core.errors import InvalidCallError, TransientError
 from dwa_core.project.spec.engines import SnowflakeTarget
+from dwa_core.project.spec.locations import local_path
 
 _NO_WAY_IN = (
     "Outside an Azure app there is no managed identity to sign in to Snowflake with. On the target, set connection: to "
@@ -63,7 +64,7 @@ def _github_token() -> str:
 
 
 def _private_key(target: SnowflakeTarget, project_folder: Path) -> object:
-    path = project_folder / Path(target.private_key_file or "").expanduser()
+    path = local_path(project_folder, target.private_key_file or "")
     passphrase = target.private_key_passphrase
     try:
         pem = target.private_key.encode() if target.private_key else path.read_bytes()

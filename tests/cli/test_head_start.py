@@ -81,3 +81,10 @@ def test_a_mistake_in_the_project_makes_no_warehouse_and_waits_for_none(site):
         assert site.simple(group={"source": "unknown"}).command("run").exit_code == 2
     assert site.simple().deliver(2, "1,b").command("run").exit_code == 0
     assert site.versions() == "a[1,2) b[2,-)"
+
+
+def test_a_tilde_that_names_no_user_is_part_of_a_folders_name(site):
+    site.simple().deliver(1, "1,a").configure(published="~landed")
+    (site.folder / "published").rename(site.folder / "~landed")
+    assert site.command("run").exit_code == 0
+    assert site.versions() == "a[1,-)"

@@ -1,6 +1,8 @@
-"""Parses the location in which files land."""
+"""Parses the locations that a project names: where files land, and local paths."""
 
+import os
 import re
+from pathlib import Path
 
 from dwa_core.frozen import frozen
 
@@ -29,3 +31,8 @@ class Location:
 
     def __str__(self) -> str:
         return self.text
+
+
+def local_path(home: Path, text: str) -> Path:
+    """Return the path that a setting names, from the project's folder. A `~` that names no user is just a character."""
+    return home / os.path.expanduser(text)
