@@ -68,6 +68,13 @@ def finish_erasures(services: Services, ledger: Ledger) -> None:
         ledger.commit([ledger.update(Erasure, {"finished_at": now()}, erasure_id=unfinished)])
 
 
+def purge_after_task(services: Services, ledger: Ledger, progress: Progress) -> None:
+    """Have free space purged if a task last ran before an erasure, as it may now replace a copy of the values."""
+    last = progress.ran_at if ledger.dialect.can.keeps_files else None
+    if last and any(erasure.erased_at >= last for erasure in Erasures.read(ledger).all):
+        request_purge(services.warehouse.folder)
+
+
 class _Sweep:
     def __init__(self, services: Services, ledger: Ledger) -> None:
         self._services, self._ledger, self._project = services, ledger, services.project

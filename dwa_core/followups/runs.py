@@ -13,6 +13,7 @@ from dwa_core.ledger.records import CheckResult, Progress, TaskRun
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.standings import Standings
 from dwa_core.project.resolve.project import Project
+from dwa_core.project.spec.followup import Task
 from dwa_core.project.spec.problems import suggestion
 from dwa_core.project.spec.refs import Ref
 
@@ -33,6 +34,10 @@ def run_followup(services: Services, name: str, failure: str | None = None) -> N
             if claim.erasures and follow_erasures(services, ledger, standings):
                 services.send(FollowUp(name=name))
                 return
+            if claim.erasures and isinstance(node.spec, Task) and node.spec.runner == "sql":
+                from dwa_core.erasure.sweep import purge_after_task
+
+                purge_after_task(services, ledger, standings.progress[name])
             typed = services if node.ref.kind == "task" else with_deployed_types(services, types)
         run = FollowUpRun(typed, node, claim, standings)
         with services.observer.working(f"running {name}"):
