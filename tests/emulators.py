@@ -228,6 +228,8 @@ class _SailCursor:
         statement = re.sub(
             r"\b((?:FROM|JOIN|TABLE|EXISTS) )(dwa_[a-z_]+_\d+(?:_\d+)?\b)", rf"\1{self._schema}.\2", statement
         )
+        # Databricks keeps a table's name in lower case.
+        statement = re.sub(rf"(?:{'|'.join(SCHEMAS)})\.`[^`]+`", lambda name: name[0].lower(), statement)
         # Sail leaves a dropped table's files, and would find them again.
         statement = statement.replace(" USING DELTA", f" USING DELTA LOCATION '{self._folder}/{token_hex(6)}'")
         return self._spark.sql(statement).toArrow()
@@ -286,6 +288,7 @@ class _SailCursor:
                 statement = statement.replace("information_schema.schemata", schemata)
             statement = statement.replace("information_schema.views", _NO_VIEWS)
             # On Databricks a table is Delta unless it says otherwise.
+            statement = re.sub(r"^(CREATE TABLE \S+ \(.*\))$", r"\1 USING DELTA", statement)
             statement = re.sub(r"^(CREATE TABLE \S+) AS\b", r"\1 USING DELTA AS", statement)
             statement = statement.replace("information_schema.table_privileges", self._privileges())
             if statement.startswith("DELETE"):

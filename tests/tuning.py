@@ -4,7 +4,7 @@ import gc
 import os
 import re
 import tempfile
-from functools import lru_cache
+from functools import lru_cache, wraps
 from threading import Lock
 from unittest import mock
 
@@ -41,6 +41,7 @@ def parsing_once():
     """Return a block in which DuckDB is given statements already parsed, as most tests send the same ones."""
     execute = DuckDBSession._execute
 
+    @wraps(execute)
     def execute_parsed(session, sql):
         return execute(session, _parsed(sql) if len(sql) < _LONGEST_KEPT and _PARSED_ALIKE.match(sql) else sql)
 

@@ -7,6 +7,7 @@ last file. Whoever is about to read them first sweeps those whose stamp differs.
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from datetime import datetime
 from hashlib import sha256
 
 from dwa_core.erasure.deployed import DeployedTables
@@ -69,9 +70,12 @@ def finish_erasures(services: Services, ledger: Ledger) -> None:
 
 
 def purge_after_task(services: Services, ledger: Ledger, progress: Progress) -> None:
-    """Have free space purged if a task last ran before an erasure, as it may now replace a copy of the values."""
-    last = progress.ran_at if ledger.dialect.can.keeps_files else None
-    if last and any(erasure.erased_at >= last for erasure in Erasures.read(ledger).all):
+    """Have free space purged if a task last completed before an erasure, as it may now replace a copy of the values."""
+    if not (ledger.dialect.can.keeps_files and progress.ran_at):
+        return
+    completed = ledger.read(TaskRun, name=progress.name, run_id=progress.stamp)
+    last = completed[0].started_at if completed else datetime.min
+    if any(erasure.erased_at >= last for erasure in Erasures.read(ledger).all):
         request_purge(services.warehouse.folder)
 
 
