@@ -1,5 +1,6 @@
 """Finds the rows that a file shares with an earlier one, from 128-bit hashes of their typed values."""
 
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import duckdb
@@ -33,27 +34,35 @@ class Hashes:
     """
 
     def __init__(
-        self, engine: duckdb.DuckDBPyConnection, level: Level, rows: Path, count: int, content_id: int
+        self,
+        engine: duckdb.DuckDBPyConnection,
+        level: Level,
+        rows: Path,
+        count: int,
+        content_id: int,
+        whole: Path | None = None,
     ) -> None:
-        self._engine, self._rows, self._count, self._id = engine, rows, count, content_id
-        kinds = {f"f{number}": column.type for number, column in enumerate(level.layout.values())}
-        schema = ", ".join(
-            f"{text(name)}: {{name: '{alias}', type: '{'BIGINT' if kind.kind is Kind.INTEGER else kind}', "
-            "default_value: NULL}"
-            for name, (alias, kind) in zip(level.layout, kinds.items(), strict=True)
+        """Take the file's rows, and the index that `write_proving` made of them, if there is one."""
+        self._engine, self._level, self._rows, self._count, self._id = engine, level, rows, count, content_id
+        self._whole = whole
+        self._hashed = (
+            f"SELECT origin_row AS dwa_row, one, other FROM {parquet(whole)}" if whole else _hashed(level, rows)
         )
-        # DuckDB hashes the two halves of a wide decimal alike, so that 0 and -0.01 collide. Text has no such pairs.
-        texts = {alias for alias, kind in kinds.items() if kind.kind is Kind.VARCHAR or _is_wide(kind)}
-        values = [f"{alias}::VARCHAR" if alias in texts else alias for alias in kinds]
-        # A hash has 64 bits. The second takes the values in another order, and text at another offset.
-        shifted = [f"'~' || {value}" if alias in texts else value for alias, value in zip(kinds, values, strict=True)]
-        self._hashed = f"""
-            SELECT file_row_number + 1 AS dwa_row, hash({", ".join(values)}) AS one,
-                hash({", ".join(reversed(shifted))}) AS other
-            FROM read_parquet({text(rows)}, hive_partitioning = false, schema = MAP {{{schema}}})"""
+
+    def write_proving(self, index: Path, label: str, is_invalid: Callable[[Mapping[str, str]], str]) -> bool:
+        """Write the index of the file as if it were stored whole, and return whether all rows are valid.
+
+        Hashing decodes every page, so this proves a file too. `is_invalid` gives its test from SQL for each column.
+        """
+        rows = _hashed(self._level, self._rows, f"{is_invalid(_aliases(self._level))} AS is_invalid")
+        self._write_index(f"({rows})", index, label, is_whole=True, more=["is_invalid"])
+        return not self._one(f"SELECT bool_or(is_invalid) FROM {parquet(index)}")[0]
 
     def write_index(self, index: Path, label: str, *, is_sample: bool = False) -> None:
         """Write the index of a file that is stored whole. A sample only tells whether the next one is alike."""
+        if self._whole and not is_sample:
+            self._whole.replace(index)
+            return
         rows = self._middle(max(_PROBE_ROWS, self._count // 20)) if is_sample else self._hashed
         self._write_index(f"({rows})", index, label, is_whole=True)
 
@@ -99,15 +108,39 @@ class Hashes:
         first = max(0, (self._count - count) // 2)
         return f"{self._hashed} WHERE file_row_number >= {first} AND file_row_number < {first + count}"
 
-    def _write_index(self, rows: str, index: Path, label: str, *, is_whole: bool) -> None:
+    def _write_index(self, rows: str, index: Path, label: str, *, is_whole: bool, more: Sequence[str] = ()) -> None:
         content, row = ("NULL", "NULL") if is_whole else ("origin_id", "origin_row")
         self._engine.execute(f"""COPY (
-            SELECT one, other, coalesce({content}, {self._id}) AS origin_id, coalesce({row}, dwa_row) AS origin_row
+            SELECT {", ".join(["one", "other", *more])},
+                coalesce({content}, {self._id}) AS origin_id, coalesce({row}, dwa_row) AS origin_row
             FROM {rows}
         ) TO {text(index)} ({_AS_IT_IS}, KV_METADATA {{dwa: {text(label)}}})""")
 
     def _one(self, sql: str) -> tuple[int, ...]:
         return tuple(self._engine.execute(sql).fetchall()[0])
+
+
+def _aliases(level: Level) -> dict[str, str]:
+    return {name: f"f{number}" for number, name in enumerate(level.layout)}
+
+
+def _hashed(level: Level, rows: Path, *more: str) -> str:
+    """Return a query for each row's number and its two hashes."""
+    kinds = {alias: level.layout[name].type for name, alias in _aliases(level).items()}
+    schema = ", ".join(
+        f"{text(name)}: {{name: '{alias}', type: '{'BIGINT' if kind.kind is Kind.INTEGER else kind}', "
+        "default_value: NULL}"
+        for name, (alias, kind) in zip(level.layout, kinds.items(), strict=True)
+    )
+    # DuckDB hashes the two halves of a wide decimal alike, so that 0 and -0.01 collide. Text has no such pairs.
+    texts = {alias for alias, kind in kinds.items() if kind.kind is Kind.VARCHAR or _is_wide(kind)}
+    values = [f"{alias}::VARCHAR" if alias in texts else alias for alias in kinds]
+    # A hash has 64 bits. The second takes the values in another order, and text at another offset.
+    shifted = [f"'~' || {value}" if alias in texts else value for alias, value in zip(kinds, values, strict=True)]
+    hashes = [f"hash({', '.join(values)}) AS one", f"hash({', '.join(reversed(shifted))}) AS other"]
+    return f"""
+        SELECT file_row_number + 1 AS dwa_row, {", ".join([*hashes, *more])}
+        FROM read_parquet({text(rows)}, hive_partitioning = false, schema = MAP {{{schema}}})"""
 
 
 def _is_wide(data_type: DataType) -> bool:

@@ -55,6 +55,10 @@ class Content:
     """The fields in which a time was finer than a microsecond."""
 
 
+Prover = Callable[[Path, TypedQuery], int | None]
+"""Proves typed Parquet as part of other work on all of its values. Gives the number of rows, or None if it has not."""
+
+
 class _UnaccountedError(Exception):
     """A quick reading has left some lines of the file out."""
 
@@ -83,13 +87,19 @@ class Reader:
         self._engine.close(is_reusable=self._is_light and not failure)
 
     def read(
-        self, source: Source, name: str, copy: Path, may_lack: Collection[str], pieces: Pieces | None = None
+        self,
+        source: Source,
+        name: str,
+        copy: Path,
+        may_lack: Collection[str],
+        pieces: Pieces | None = None,
+        prove: Prover | None = None,
     ) -> Content:
         """Read the local copy of the file `name`, writing beside it. Raises UnreadableError.
 
         A file that `is_streamed` has no copy yet, and is read from its `pieces`.
         """
-        read = partial(self._stream, pieces) if pieces else self._read
+        read = partial(self._stream, pieces) if pieces else partial(self._read, prove)
         self._is_light = self._is_light and not pieces and copy.stat().st_size < _SMALL_BYTES
         try:
             try:
@@ -127,7 +137,7 @@ class Reader:
         self._engine.close()
         self._engine = Engine(self._spill)
 
-    def _read(self, source: Source, name: str, copy: Path, may_lack: Collection[str]) -> Content:
+    def _read(self, prove: Prover | None, source: Source, name: str, copy: Path, may_lack: Collection[str]) -> Content:
         file_type, copy = content_of(format_of(source), name, copy)
         with explained(name, file_type, source.format.encoding):
             if source.complete_when and not copy.stat().st_size:
@@ -135,7 +145,7 @@ class Reader:
             records = records_of(self.engine, copy, source, file_type)
             _require_fields(source, first := _with_folders(records, source, name), may_lack)
             if not records.retry:
-                return self._typed(source, first, copy)
+                return self._typed(source, first, copy, prove)
             with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException, _UnaccountedError):
                 return self._typed(source, first, copy)
             return self._typed(source, _with_folders(records.retry(), source, name), copy)
@@ -177,14 +187,15 @@ class Reader:
                 return Content({}, count, tuple(records.cells), ())
         return None
 
-    def _typed(self, source: Source, records: Records, copy: Path) -> Content:
+    def _typed(self, source: Source, records: Records, copy: Path, prove: Prover | None = None) -> Content:
         levels = {(): records, **records.lists}
         found = tuple(key for level in levels.values() for key in level.cells)
         # An extraction has no undeclared column but its cursor, or those of an earlier declaration.
         ignored = () if source.extract else tuple(records.ignored)
         queries = {steps: TypedQuery(level, source) for steps, level in levels.items()}
         if queries[()].converts_nothing:
-            count, invalid, _ = self._one(queries[()].proof())
+            proved = prove(copy, queries[()]) if prove else None
+            count, invalid = (proved, 0) if proved else self._one(queries[()].proof())[:2]
             if not invalid:
                 return Content({(): copy}, count, found, ignored)
         rows = {steps: copy.with_name(f"{copy.name}.rows{number}") for number, steps in enumerate(levels)}

@@ -80,6 +80,14 @@ class TypedQuery:
         counts = ["count(*)", f"count(*) FILTER ({_any(self._tests)})", "max(hash(*COLUMNS('^r[0-9]+$')))"]
         return f"SELECT {', '.join([*counts, *self._records.carried])} FROM {self._both} GROUP BY ALL"
 
+    def is_invalid(self, columns: Mapping[str, str]) -> str:
+        """Return the proof's test of a row, given SQL for each column by its name in the file."""
+        values = [(field, columns[field.typed_name]) for field in self._fields]
+        typed = (
+            (sql, reading(field, self._records.cells[field.key], self._source, sql).typed) for field, sql in values
+        )
+        return " OR ".join(f"({sql} IS NOT NULL AND {own} IS NULL)" for sql, own in typed if own) or "false"
+
     def thorough(self, engine: DuckDBPyConnection) -> "TypedQuery":
         """Return the query that takes every clear spelling, after finding each column's decimal mark and date order."""
         blind = TypedQuery(self._records, self._source, {})

@@ -16,15 +16,18 @@ from dwa_core.errors import DwaError
 from dwa_core.hosting.disk import room
 from dwa_core.intake.differences import Hashes, label_of
 from dwa_core.intake.reader import Reader
+from dwa_core.intake.typed_query import TypedQuery
 from dwa_core.ledger.contents import packed
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import File
 from dwa_core.ledger.services import Services
+from dwa_core.local_sql import parquet
 from dwa_core.project.resolve.published import Published
 from dwa_core.project.spec.naming import stored_name
 from dwa_core.warehouse.interfaces import Publication
 
 FEWEST_ROWS_TO_SHARE = 10_000
+FEWEST_BYTES_TO_PROVE = 2**20
 _MOST_ORIGINS = 100
 _MOST_SERIES = 64
 # Two indexes, and what their join spills.
@@ -37,16 +40,34 @@ class Sharing:
     def __init__(self, services: Services, published: Published, ledger: Ledger, reader: Reader) -> None:
         self._services, self._published, self._ledger, self._reader = services, published, ledger, reader
         self._newest: dict[str, tuple[File, Path]] = {}
+        self._proved: dict[Path, Path] = {}
+        """The index that was written as each file was proved, by the file."""
+
+    def prove(self, file: File, rows: Path, query: TypedQuery) -> int | None:
+        """Hash and prove a large file's rows in one scan. Return their number, if that is done and all are valid."""
+        if rows.stat().st_size < FEWEST_BYTES_TO_PROVE:
+            return None
+        engine, whole = self._reader.engine, rows.with_name(f"{file.file_id}.whole")
+        # The reader's own proof follows, and says what is wrong.
+        with suppress(duckdb.IOException, duckdb.OutOfMemoryException, duckdb.ConversionException):
+            ((count,),) = engine.execute(f"SELECT count(*) FROM {parquet(rows)}").fetchall()
+            hashes = Hashes(engine, self._published.records, rows, count, file.content_id)
+            if self._may_share(rows, count) and hashes.write_proving(whole, _label(file), query.is_invalid):
+                self._proved[rows] = whole
+                return int(count)
+        whole.unlink(missing_ok=True)
+        return None
 
     def compressed(self, file: File, publication: Publication) -> tuple[File, Publication]:
         """Return a file and its rows as they are to be stored."""
-        if file.rows_read < FEWEST_ROWS_TO_SHARE or len(self._published.levels) > 1:
-            return file, publication
-        if file.rows_read * _ROOM_PER_ROW > room(publication.rows[()].parent):
-            return file, publication
-        with suppress(duckdb.IOException, duckdb.OutOfMemoryException):
-            return self._compared(file, publication)
+        if self._may_share(publication.rows[()], file.rows_read):
+            with suppress(duckdb.IOException, duckdb.OutOfMemoryException):
+                return self._compared(file, publication)
         return file, publication
+
+    def _may_share(self, rows: Path, count: int) -> bool:
+        is_flat = len(self._published.levels) == 1
+        return is_flat and count >= FEWEST_ROWS_TO_SHARE and count * _ROOM_PER_ROW <= room(rows.parent)
 
     def keep(self) -> None:
         """Keep the newest hashes of each series, once their files are committed."""
@@ -60,7 +81,8 @@ class Sharing:
         base, earlier = self._newest.get(series) or (self._fetch(series, earlier), earlier)
         if base and 2 * file.rows_read < base.rows_read and not self._is_snapshot(file):
             return file, publication
-        hashes = Hashes(self._reader.engine, self._published.records, rows, file.rows_read, file.content_id)
+        whole = self._proved.pop(rows, None)
+        hashes = Hashes(self._reader.engine, self._published.records, rows, file.rows_read, file.content_id, whole)
         is_unlike = bool(base and not hashes.resembles(earlier))
         if (
             not base

@@ -196,7 +196,8 @@ class Versions:
         source = as_first_read(self._source, earlier_reading)
         try:
             copy = self._delta.rows_of(file.path, copy) if self._source.is_delta else copy
-            content = self._reader.read(source, file.path, copy, self._may_lack(file, earlier_reading), pieces)
+            may_lack, prove = self._may_lack(file, earlier_reading), partial(self._sharing.prove, file)
+            content = self._reader.read(source, file.path, copy, may_lack, pieces, prove)
         except UnreadableError as error:
             known = {name: getattr(earlier_reading or file, name) for name in ("fields_found", "read_as")}
             return replace(file, problem=str(error), **known if known["read_as"] else {})

@@ -6,8 +6,10 @@ import shutil
 from collections import Counter
 from itertools import permutations
 
+import duckdb
 import pytest
 
+from dwa_core.intake.typed_query import TypedQuery
 from dwa_core.load import staging
 from dwa_core.publish import sharing
 from tests.deploy.changing import without_files
@@ -22,6 +24,7 @@ FULL = {"loadingPattern": "full"}
 @pytest.fixture(autouse=True)
 def small_files_are_compared(monkeypatch):
     monkeypatch.setattr(sharing, "FEWEST_ROWS_TO_SHARE", 20)
+    monkeypatch.setattr(sharing, "FEWEST_BYTES_TO_PROVE", 0)
 
 
 @pytest.fixture
@@ -137,6 +140,41 @@ def test_without_its_hashes_a_snapshot_is_stored_whole(site, damage):
     damage(site.folder / "warehouse.duckdb.files/hashes")
     site.deliver(2, *changed(ROWS, k1="x")).load().deliver(3, *changed(ROWS, k1="y")).load()
     assert (stored(site), site.versions()) == ([130, 130, 1], "v1[1,2) x[2,3) y[3,-)")
+
+
+def land_parquet(site, number, v="'v' || i", on="DATE '2026-01-01'", order="i"):
+    path = site.write(f"published/t_2026-01-{number:02}.parquet", "")
+    rows = duckdb.sql(f"SELECT i::INT AS id, {v} AS v, {on} AS sold FROM range(130) AS r (i) ORDER BY {order}")
+    rows.write_parquet(str(path))
+    return site
+
+
+def with_dates(site):
+    spec = {"path": "t_%Y-%m-%d.*", "fields": fields("id:Integer", "v", "sold:Date"), "maxRejectedRows": 1}
+    return site.simple(model=FULL, source=spec)
+
+
+def test_typed_parquet_is_hashed_as_it_is_proved(site, monkeypatch):
+    monkeypatch.setattr(TypedQuery, "proof", None)
+    land_parquet(with_dates(site), 1).load()
+    land_parquet(site, 2, v="if(i = 3, 'x', 'v' || i)").load()
+    land_parquet(site, 3, v="CASE i WHEN 3 THEN 'x' WHEN 4 THEN 'y' ELSE 'v' || i END").load()
+    land_parquet(site, 4, order="hash(i)").load()
+    assert (stored(site), site.versions(3)) == ([130, 1, 1, 130], "v3[1,2) x[2,4) v3[4,-)")
+
+
+@pytest.mark.parametrize(
+    "bad", [{"v": "if(i = 7, chr(0), 'v' || i)"}, {"on": "if(i = 7, DATE 'infinity', DATE '2026-01-01')"}]
+)
+def test_a_bad_value_is_found_while_typed_parquet_is_hashed(site, bad):
+    land_parquet(land_parquet(with_dates(site), 1).load(), 2, **bad).load()
+    assert (stored(site), site.table("dwa.rejected_rows", "row_number")) == ([130, 1], [(8,)])
+
+
+def test_typed_parquet_with_a_damaged_page_is_held_although_it_is_only_hashed(site):
+    path = land_parquet(with_dates(site), 1).folder / "published" / "t_2026-01-01.parquet"
+    path.write_bytes(path.read_bytes()[:600] + bytes(200) + path.read_bytes()[800:])
+    assert "not a valid parquet file" in site.run().problems[0].reason
 
 
 def test_the_hashes_of_another_warehouse_are_not_trusted(site, other_site):
