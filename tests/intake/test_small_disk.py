@@ -71,7 +71,7 @@ def commits(monkeypatch):
 
     def noting(commit, statements):
         if own := commit.publications:
-            found.append(([each.path for each in own], len(list(own[0].rows[()].parent.glob("[0-9]*")))))
+            found.append(([each.path for each in own], len(list(own[0].rows[()].parents[1].glob("[0-9]*/*")))))
         run(commit, statements)
 
     monkeypatch.setattr(Commit, "run", noting)
