@@ -52,7 +52,7 @@ class Sharing:
         with suppress(duckdb.IOException, duckdb.OutOfMemoryException, duckdb.ConversionException):
             ((count,),) = engine.execute(f"SELECT count(*) FROM {parquet(rows)}").fetchall()
             hashes = Hashes(engine, self._published.records, rows, count, file.content_id)
-            if self._may_share(rows, count) and hashes.write_proving(whole, _label(file), query.is_invalid):
+            if self._may_share(count) and hashes.write_proving(whole, _label(file), query.is_invalid):
                 self._proved[rows] = whole
                 return int(count)
         whole.unlink(missing_ok=True)
@@ -60,14 +60,14 @@ class Sharing:
 
     def compressed(self, file: File, publication: Publication) -> tuple[File, Publication]:
         """Return a file and its rows as they are to be stored."""
-        if self._may_share(publication.rows[()], file.rows_read):
+        if self._may_share(file.rows_read):
             with suppress(duckdb.IOException, duckdb.OutOfMemoryException):
                 return self._compared(file, publication)
         return file, publication
 
-    def _may_share(self, rows: Path, count: int) -> bool:
+    def _may_share(self, count: int) -> bool:
         is_flat = len(self._published.levels) == 1
-        return is_flat and count >= FEWEST_ROWS_TO_SHARE and count * _ROOM_PER_ROW <= room(rows.parent)
+        return is_flat and count >= FEWEST_ROWS_TO_SHARE and count * _ROOM_PER_ROW <= room(self._reader.scratch)
 
     def keep(self) -> None:
         """Keep the newest hashes of each series, once their files are committed."""
