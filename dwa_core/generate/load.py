@@ -205,8 +205,10 @@ class LoadSql:
             {place for own in grown for place in (own.satellite.current, ("core", own.target.entity.table))}
         ):
             yield self._dialect.d.analyze(self._dialect.table(*table))
+        # Merging a key again removes its inferred row, and a group that holds no keys puts none in its place.
+        unheld = {step.target.entity.name for step, _ in busy if not step.satellite.holds_keys}
         # Only now, as one of the group's own objects may be the parent that another refers to.
-        yield from self._inferred(by_entity, losing)
+        yield from self._inferred(by_entity, losing | unheld)
 
     def changed_entities(self, effects: Sequence[Effect]) -> dict[str, list[Step]]:
         """Return the steps that write each entity which changes."""

@@ -174,6 +174,11 @@ class ForgettingModel(Model):
                         losing.add(OBJECTS[group])
         return losing
 
+    def has_dropped_all_of(self, group, key):
+        """Tell whether `retain` on its object leaves a group no version of a key."""
+        horizon = self.horizons[OBJECTS[group]]
+        return not any(key in state for day, state in self.states(group).items() if day >= horizon)
+
     def has_whole_history(self):
         """Tell whether all history is what a replay of all files under today's project gives."""
         has_all_versions = all(self.horizons[thing] == DAYS.start for thing in AGEING_OBJECTS)

@@ -75,7 +75,24 @@ def check_equals_fresh(model, tables, fresh):
         found, expected = _derived_rows(model, tables, name), _derived_rows(model, fresh, name)
         if not is_whole:
             found, expected = _present_rows(project, name, found), _present_rows(project, name, expected)
+        if name == project.table("mart", "DimCustomer") and model.horizons["Customer"] > DAYS.start:
+            found, expected = _without_dropped_values(model, found, expected)
         assert_same(f"{name} differs from a fresh build", found, expected)
+
+
+def _without_dropped_values(model, found, expected):
+    """Expect NULL for the values that a group has left with a member, once `retain` has dropped their version."""
+    column = model.project.column
+    members = {row[column("Id")] for row in expected}
+    dropped = {key for key in members if model.has_dropped_all_of("customers", key)}
+
+    def blanked(rows, *names):
+        nulls = dict.fromkeys(map(column, names))
+        return [
+            {name: nulls.get(name, row[name]) for name in row} if row[column("Id")] in dropped else row for row in rows
+        ]
+
+    return blanked(found, "RowHashType1"), blanked(expected, "RowHashType1", "Label", "Place", "Credit")
 
 
 def _present_rows(project, name, rows):

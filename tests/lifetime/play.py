@@ -74,6 +74,7 @@ class _Player:
         if not model.depends_on_kept_rows:
             promises.check_published(model, self.tables)
         promises.check_histories(model, self.tables)
+        promises.check_parents(project, self.tables)
         promises.check_not_stale(project, self.tables, project.followups())
         self._only_copies.check(model, self.tables)
         if earlier and step.is_cosmetic:

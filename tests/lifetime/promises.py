@@ -59,6 +59,13 @@ def check_histories(model, tables):
         assert_same(f"{table} differs from the model, as (day, {key}, {', '.join(attributes)})", found, expected)
 
 
+def check_parents(project, tables):
+    """Core has each customer that a sale refers to, also on an engine that has no foreign keys."""
+    buyers = set(tables.pick(project.table("core", "Sale"), project.column("Customer", "Id")))
+    missing = buyers - {(None,), *tables.pick(project.table("core", "Customer"), project.column("Id"))}
+    assert not missing, f"Core lacks the customers {sorted(missing)}, which sales refer to."
+
+
 def check_problems(model, problems):
     """The command reports what the model holds and the task that must fail, and nothing else."""
     project = model.project

@@ -65,6 +65,24 @@ def test_a_history_table_dates_a_dimension_whose_keys_the_master_holds(site):
     assert "Only jobs has had this key" in site.command("why", "Person", "3").output
 
 
+@HERE
+def test_a_group_that_holds_no_keys_leaves_an_inferred_row_in_place(site):
+    site.declare(
+        [source("people", "id", "name"), source("jobs", "id", "title"), source("sales", "ref", "id")],
+        [model("Person", "*Id", "Name", "Title"), model("Sale", "*Ref", relations=[{"to": "Person"}])],
+        [
+            group("people", autoMap="Person"),
+            group("jobs", autoMap="Person", holdsKeys=False),
+            group("sales", "ref>Sale.Ref", "id>Person.Id"),
+        ],
+    )
+    site.deliver(1, "s,1", header="ref,id", name="sales").load()
+    site.deliver(2, "1,cook", "2,clerk", header="id,title", name="jobs").load()
+    assert site.table("core.person", "id, title, dwa_is_inferred") == [("1", None, True)]
+    site.deliver(3, "1,Kim", header="id,name", name="people").load()
+    assert site.table("core.person", "id, title, dwa_is_inferred") == [("1", "cook", False)]
+
+
 def test_in_a_dimension_the_group_nearest_in_time_gives_a_value_that_none_holds(site):
     columns = [{"name": "V", "changeType": "type2"}]
     site.write("marts/all.yaml", {"name": "DimThing", "kind": "dimension", "from": "Thing", "columns": columns})
