@@ -7,7 +7,7 @@ from dwa_core.deploy.deploy import deploy
 from dwa_core.runtime.erasing import erase
 from tests.lifetime.model import DAYS
 from tests.lifetime.options import OPTIONS, Kind
-from tests.lifetime.project import SOURCES
+from tests.lifetime.project import GROUPS, SOURCES
 from tests.lifetime.tables import LAYERS, assert_same
 
 _AUDIT_COLUMNS = ("dwa_loaded_at", "dwa_run_id", "dwa_record_source", "dwa_content_id")
@@ -119,6 +119,8 @@ def _derived_rows(model, tables, name):
         left_out |= set(_KEYS)
     if model.erased and project["sensitive id"]:
         left_out |= {*_KEYS, column("RowHashType1")}  # Each warehouse draws its own tokens.
+    if model.erased and any(_has_sealed_start(model, group) for group in model.groups()):
+        left_out.add("dwa_row")  # A sealed version keeps its row, though one from before `since` now equals it.
     if name == project.table("mart", "DimPlace"):
         rows = [row for row in rows if row[column("RowIsCurrent")] and not row[column("RowIsDeleted")]]
         left_out |= {column("DimPlace", "Key"), column("RowStartDate")}
@@ -128,3 +130,7 @@ def _derived_rows(model, tables, name):
         versions = {number: (member, start) for number, member, start in members}
         rows = [row | {key: versions.get(row[key], "no such version")} for row in rows]
     return [{name: value for name, value in row.items() if name not in left_out} for row in rows]
+
+
+def _has_sealed_start(model, group):
+    return "since" in model.project.bounds(group) and model.horizons[GROUPS[group]] > DAYS.start

@@ -186,12 +186,16 @@ class ErasureReach:
         ]
 
     def replaying(self, source: str) -> list[Group]:
-        """List the groups whose rows change otherwise than by erasing them in place, when a source's records do."""
+        """List the groups whose rows change otherwise than by erasing them in place, when a source's records do.
+
+        With `since`, a version may merge with one from before that time, which no table has.
+        """
         return [
             group
             for group in self._groups
             if any(
-                rule.source == source and not (target and column and self._covers(rule, target, column))
+                rule.source == source
+                and (group.since or not (target and column and self._covers(rule, target, column)))
                 for read, target, column in _uses(group)
                 for rule in self.changing(group, read)
             )
