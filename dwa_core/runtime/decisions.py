@@ -159,7 +159,9 @@ class _Change:
             if self._decision == "retracted" and (was, file.status) == ("replaced", "accepted"):
                 yield f"{file.path}: its earlier content {file.content_id} takes its place."
             elif self._decision == "approved" and file.file_id in chosen and file.status == "replaced":
-                yield f"{file.path}: a newer content stays in its place. Retract that one to load this."
+                is_held = any(hold.path == file.path for hold in self._holds.get(file.slot, ()))
+                unless = ", except in a group that holds that one" if is_held else ""
+                yield f"{file.path}: a newer content stays in its place{unless}. Retract that one to load this."
         paused = self._ledger.paused()
         for group in (reader for reader in readers_of(self._services.project, self._source) if reader.ref in paused):
             yield f"The group {group.name} is paused. Its rows follow this once it loads again."
@@ -228,10 +230,8 @@ class _Change:
 
     def _approved(self, chosen: list[File], versions: list[File]) -> Iterator[tuple[int, Verdict | None]]:
         file, holds = chosen[0], self._holds_of(chosen[0])
-        # An earlier content that was never accepted may have been over the limit.
-        is_passed_over = (
-            self._content is not None and file.status == "replaced" and (file.problem or file.rows_rejected)
-        )
+        # Only a path's newest content has its holds recorded, so any earlier one may be over a limit.
+        is_passed_over = self._content is not None and file.status == "replaced"
         if file.status not in ("held", "retracted", "discarded") and not holds and not is_passed_over:
             return
         if file.problem:

@@ -55,6 +55,14 @@ def test_retracting_one_content_brings_back_the_one_before_it(site):
     assert site.command("retract", "t_*", "--content", "9").exit_code == 2
 
 
+def test_an_earlier_content_can_be_approved_while_a_group_holds_it_and_its_correction(site):
+    site.simple().deliver(1, ",x", "1,a").trouble()
+    site.deliver(1, ",y", "1,b").trouble()
+    said = " ".join(site.command("approve", "t_*", "--content", "1").output.split())
+    assert "except in a group that holds that one" in said
+    assert site.versions() == "a[1,-)"
+
+
 def test_a_file_that_a_higher_limit_releases_is_prepared_for_and_followed(site):
     site.write("tasks/t.yaml", task("before", type="pre-processing", before=["t"]))
     site.write("marts/m.yaml", {"name": "Raw", "kind": "fact", "sql": "SELECT id, v FROM published.t", "key": "id"})
