@@ -29,6 +29,8 @@ class Comparison:
     def __init__(self, services: Services, ledger: Ledger | None, session: Session) -> None:
         """Compare them. `ledger` is None for a warehouse that has none yet, and `session` reaches its tables."""
         self.ledger, self.existing, self.dialect = ledger, ExistingTables(session, services.dialect), services.dialect
+        self.epochs = ledger.read(Epoch) if ledger else []
+        """They are no newer than anything else here, and have the names that hold until the renames are made."""
         self.stored = {definition.ref: definition for definition in ledger.read(Definition)} if ledger else {}
         shapes = {
             ref: Shape.model_validate_json(definition.shape)
@@ -81,11 +83,6 @@ class Comparison:
         for file in self.ledger.read(File, source=list(by_name)) if self.ledger and by_name else ():
             found[by_name[file.source]].append(file)
         return found
-
-    @cached_property
-    def epochs(self) -> list[Epoch]:
-        """Return the ledger's epochs, under the names that they have until the renames are made."""
-        return self.ledger.read(Epoch) if self.ledger else []
 
     @cached_property
     def loaded_groups(self) -> set[Ref]:

@@ -83,6 +83,7 @@ class Deployment:
             *self._redefined_groups(),
             *self._rebuilt_groups(),
             *tracking_statements(ledger, self._changes, self._definitions),
+            *self._sources.overtaken(ledger, by_stamp=True),
             *self._sources.statements(ledger, self._consent, hidden),
             *ledger.restamp([*(group.ref for group in self._groups), *self._rederived, *objects]),
             *self._recorded(),
@@ -188,5 +189,7 @@ class Deployment:
             changed, [definition for ref, definition in stored.items() if ref not in self._definitions]
         )
         yield ledger.macros.stop_writers()
+        if not ledger.dialect.can.has_transactions:
+            yield from self._sources.overtaken(ledger, by_stamp=False)
         header = {"fingerprint": self._services.fingerprint, "environment": self._project.environment or "default"}
         yield ledger.update(Header, header | {"deployed_at": now(), "place": place_of(self._services)})

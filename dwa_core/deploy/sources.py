@@ -155,6 +155,17 @@ class SourceChanges:
                 )
                 yield from self._carried(ledger, ref)
 
+    def overtaken(self, ledger: Ledger, *, by_stamp: bool) -> Iterator[str]:
+        """Have each source settled again that has changed, under the old project, since its files were read here.
+
+        Its new files are then read again too. A stamp tells of a decision, until the deploy itself gives a new one.
+        """
+        files, deployed = self._comparison.files, self._comparison.deployed
+        stamps = {epoch.ref: epoch.stamp for epoch in self._comparison.epochs} if by_stamp else {}
+        for ref in (ref for ref in self._applied if ref in files and ref in deployed):
+            start = 1 + max((file.file_id for file in files[ref]), default=0)
+            yield ledger.macros.owe_repair_if_changed(ref, start, stamps.get(ref))
+
     def _left_sources(self, groups: list[Ref]) -> Iterator[Loss]:
         """Yield the loss where a source has a new name but no `renamedFrom`, and some of its files are gone."""
         comparison = self._comparison

@@ -87,13 +87,19 @@ class Commit:
         write = self._stepwise if not can.has_transactions else self._after_ddl if can.ddl_commits else self._at_once
         write(own)
 
+    @property
+    def _mended(self) -> dict[str, None]:
+        """Return the mark that ends a repair, if the subject was owed one."""
+        is_owed = self.claim and self.claim.own.repair_from is not None
+        return {"repair_from": None} if is_owed and self.repair_from is not None else {}
+
     def _at_once(self, statements: Iterable[Statement]) -> None:
         """Commit in one transaction, with the fence first, so that a rival stops before it touches a row or a file."""
         session, later = self.session, list[str]()
         with ExitStack() as stack:
             changing = stack.enter_context(session.changing_folders(self.folders)) if self.folders else []
             try:
-                self._pass(["BEGIN"], restamp=self.restamp)
+                self._pass(["BEGIN"], self._mended, self.restamp)
                 self._publish()
                 session.run(_without_later(statements, later))
                 owing = stack.enter_context(session.putting_off(later)) if later else []
@@ -126,7 +132,7 @@ class Commit:
             self._one_by_one(own[:end])
             body = ["BEGIN", *self.session.publish(self.publications), *(statement.sql for statement in own[end:])]
             if self.claim:
-                self._pass(body, restamp=self.restamp)
+                self._pass(body, self._mended, self.restamp)
             for publication in self.publications:
                 publication.verify()
             self.session.run(["COMMIT"] if self.claim else [*body, "COMMIT"])

@@ -1,11 +1,16 @@
 """Tables, and what happens to them when the project changes."""
 
 import shutil
+from dataclasses import replace
 
 import duckdb
 import pytest
 
-from tests.harness import Site, day, fields, group, model, source
+from dwa_core.deploy.deployment import Deployment
+from dwa_core.project.reading import read_project
+from dwa_core.publish.arrival import take_in
+from dwa_core.runtime.decisions import decide
+from tests.harness import ALL_ENGINES, Site, day, fields, group, model, source
 
 
 def with_w(site, **field):
@@ -31,6 +36,37 @@ def test_a_new_field_is_filled_in_from_the_files_that_are_still_in_storage(site)
     site.load()
     (site.folder / "published/t_2026-01-01.csv").unlink()
     assert with_w(site).load().versions(value="w") == "NULL[1,2) y[2,3) z[3,-)"
+
+
+def overtake_next_deploy(site, monkeypatch, work):
+    """Have a worker with the project as it is now do some work, after the next deploy has looked at the files."""
+    earlier, run = read_project(site.folder), Deployment.run
+
+    def overtaken(deployment):
+        monkeypatch.setattr(Deployment, "run", run)
+        work(replace(deployment._services, project=earlier))
+        run(deployment)
+
+    monkeypatch.setattr(Deployment, "run", overtaken)
+
+
+@pytest.mark.engines(*ALL_ENGINES)
+def test_a_new_field_is_filled_in_from_a_file_that_is_taken_in_during_its_deploy(site, monkeypatch):
+    def arrive(services):
+        site.deliver(3, "1,b,y", header="id,v,w")
+        take_in(services, services.project.sources["t"])
+
+    overtake_next_deploy(site.simple().deliver(2, "1,a,x", header="id,v,w").load(), monkeypatch, arrive)
+    assert with_w(site).load().versions(value="w") == "x[2,3) y[3,-)"
+    assert site.table("dwa.epochs WHERE repair_from IS NOT NULL") == []
+
+
+def test_a_file_that_is_retracted_during_a_deploy_stays_so(site, monkeypatch):
+    def retract(services):
+        decide(services, "retracted", ["t_2026-01-03.csv"], "someone", at=None, content=None, dry_run=False)
+
+    overtake_next_deploy(site.simple().deliver(2, "1,a").deliver(3, "1,b").load(), monkeypatch, retract)
+    assert site.simple(source={"maxRejectedRows": 5}).load().versions() == "a[2,-)"
 
 
 def test_a_new_object_and_group_are_filled_from_published(site):
