@@ -224,9 +224,12 @@ class _SailCursor:
         return self
 
     def _sql(self, statement):
-        # The session is shared, so each connection's schema is written into its statements.
+        # The session is shared, so each connection's schema is written into its statements, but not before a CTE.
+        own = re.findall(r"(?:WITH|,)\s+(dwa_\w+) AS \(", statement)
         statement = re.sub(
-            r"\b((?:FROM|JOIN|TABLE|EXISTS) )(dwa_[a-z_]+_\d+(?:_\d+)?\b)", rf"\1{self._schema}.\2", statement
+            r"\b((?:FROM|JOIN|TABLE|EXISTS) )(dwa_[a-z_]+_\d+(?:_\d+)?\b)",
+            lambda found: found[0] if found[2] in own else f"{found[1]}{self._schema}.{found[2]}",
+            statement,
         )
         # Databricks keeps a table's name in lower case.
         statement = re.sub(rf"(?:{'|'.join(SCHEMAS)})\.`[^`]+`", lambda name: name[0].lower(), statement)
@@ -296,7 +299,7 @@ class _SailCursor:
                 statement = re.sub(r"(is_full = \w+|dwa_is_inferred)", r"CAST(\1 AS INT) = 1", statement)
             statement = re.sub(r"IS_ACCOUNT_GROUP_MEMBER\(.*?\)", str(self._engine.is_loader), statement)
             # Sail fails on a union of columns that have comments.
-            statement = re.sub(r"(?m)^(    `.*?) COMMENT '.*'(,?)$", r"\1\2", statement)
+            statement = re.sub(r"(?m)^(    `.*?) COMMENT '(?:[^'\\]|\\.)*'(,?)$", r"\1\2", statement)
             return re.sub(r",\n    CONSTRAINT .*\n| TBLPROPERTIES \(.*\)|(?<!IS) NOT NULL", "\n", statement)
         return None
 
