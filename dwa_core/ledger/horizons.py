@@ -20,7 +20,7 @@ class Horizons:
     sealed: datetime | None = None
     """Its source's deliveries before this are sealed."""
     reach: datetime | None = None
-    """It reads a time before this in none of their rows. None if it has yet to read them."""
+    """Their rows give it no version that starts at this time or later. None if it has yet to read them."""
     dropped: datetime | None = None
     """The versions of its objects that had ended by then may be gone."""
     carried: Mapping[str, Carried] = field(default_factory=dict)

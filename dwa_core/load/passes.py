@@ -180,7 +180,8 @@ class Pass:
             rows = (
                 row for row in self.staged.outcomes if row["first_at"] and self.replay.deliveries[row["seq"]].is_sealed
             )
-            reach = max([horizon, *(just_after(row["last_at"]) for row in rows)])
+            # Sealed rows may now give versions that start at the horizon, which a replay from there would take away.
+            reach = just_after(max([horizon, *(row["last_at"] for row in rows)]))
             yield self._ledger.update(Epoch, {"horizon": reach}, kind="group", name=self._group.name)
 
     def _require_sealed_keys(self) -> None:

@@ -71,6 +71,15 @@ def test_an_addition_and_a_rebuild_start_at_the_horizon(site):
     assert (site.versions(), site.versions(3)) == ("a[1,2) b[2,3) c[3,4) C[4,7) D[7,-)", "a[1,4) A[4,-)")
 
 
+@pytest.mark.parametrize("rebuild", [False, True])
+def test_a_file_dated_at_the_horizon_leaves_what_a_change_has_started_there(site, rebuild):
+    v = {"from": "v", "to": "Thing.V", "optionalCalculation": "UPPER(v)"} if rebuild else "v"
+    deliver(declare(sealed(site), "w", v=v).load(rebuild=rebuild), 4, "3,a,x").load()
+    assert [site.versions(key, value="w") for key in (2, 3)] == ["NULL[1,4) q[4,-)", "NULL[1,4) x[4,-)"]
+    assert site.command("retract", "t_2026-01-04*").exit_code == 0
+    assert [site.versions(key, value="w") for key in (2, 3)] == ["NULL[1,4) q[4,-)", "NULL[1,4) p[4,-)"]
+
+
 def test_a_new_group_and_a_new_name_go_on_from_the_kept_rows(site):
     sealed(site).declare(
         source(
