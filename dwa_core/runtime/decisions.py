@@ -134,7 +134,9 @@ class _Change:
         self.chosen = [
             file for file in self._before if file.file_id in decided and decided[file.file_id] != file.decision
         ]
-        if sealed := [file for file in self.chosen if file.sealed_at and file.status != "held"]:
+        # A file that came too late has given nothing, and neither have its repeats.
+        held = {(file.path, file.digest) for file in self.chosen if file.status == "held"}
+        if sealed := [file for file in self.chosen if file.sealed_at and (file.path, file.digest) not in held]:
             raise InvalidCallError(
                 f"{sealed[0].path} is sealed, as it is older than the retain of {source.name}, "
                 f"so it cannot be {decision}. "
@@ -219,7 +221,9 @@ class _Change:
             chosen = candidates[-1]
             versions = [file for run in contents if run[0].slot == chosen[0].slot for file in run]
         else:
-            chosen = versions = [file for run in candidates if run[0].content_id == self._content for file in run]
+            # The repeat of a sealed file has a number of its own.
+            named = (run for run in candidates if any(file.content_id == self._content for file in run))
+            chosen = versions = [file for run in named for file in run]
         if chosen and self._decision == "retracted":
             yield from (
                 (file.file_id, "retracted")

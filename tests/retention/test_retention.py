@@ -80,6 +80,22 @@ def test_a_file_dated_at_the_horizon_leaves_what_a_change_has_started_there(site
     assert [site.versions(key, value="w") for key in (2, 3)] == ["NULL[1,4) q[4,-)", "NULL[1,4) p[4,-)"]
 
 
+def test_a_file_that_lands_again_before_the_horizon_is_decided_on_by_the_number_of_its_repeat(site):
+    def retract_newest(path):
+        ((number,),) = site.rows(f"SELECT MAX(content_id) FROM dwa.files WHERE path = '{path}'")
+        return site.command("retract", path, "--content", str(number))
+
+    deliver(sealed(site), 2, "1,b,p").load()
+    assert "is sealed" in retract_newest("t_2026-01-02.csv").output
+    for _ in range(2):
+        deliver(site, 3, "9,late,p").trouble()
+    assert retract_newest("t_2026-01-03.csv").exit_code == 0
+    assert site.load().versions() == "a[1,2) b[2,3) c[3,7) d[7,-)"
+    for _ in range(2):
+        deliver(site, 1, "9,late,p").trouble()
+    assert site.command("retract", "t_2026-01-01.csv").exit_code == 0
+
+
 def test_a_new_group_and_a_new_name_go_on_from_the_kept_rows(site):
     sealed(site).declare(
         source(
