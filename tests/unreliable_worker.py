@@ -10,9 +10,10 @@ from dwa_core.hosting import azure_queues, azure_state
 send, renew = azure_queues.StorageQueues.send, BlobLeaseClient.renew
 
 
-def unreliably(queues, *arguments):
-    for _ in range(random.choices([0, 1, 2], [1, 8, 1])[0]):
-        send(queues, *arguments)
+def unreliably(queues, queue, body, *delay):
+    """Send a message once, twice or not at all. A rebuild is an order, so it is never lost."""
+    for _ in range(random.choices([0, 1, 2], ['"kind":"rebuild"' not in body, 8, 1])[0]):
+        send(queues, queue, body, *delay)
 
 
 if __name__ == "__main__":
