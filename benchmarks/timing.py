@@ -26,6 +26,7 @@ class Cost(NamedTuple):
 
 
 def measure(*command, **options):
+    os.sync()  # A command must not wait for the disk to take what the one before it has written.
     started = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
     output = process.stdout.read()
