@@ -6,7 +6,9 @@ running the mart's query before and after. An origin is a column of core or Publ
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
+from typing import TYPE_CHECKING
 
 from dwa_core.erasure.deployed import DeployedTables
 from dwa_core.erasure.recording import new_tokens
@@ -18,12 +20,15 @@ from dwa_core.generate.dialect import tokens_in
 from dwa_core.generate.searches import Searches
 from dwa_core.generate.tables import Table
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.project.marts.resolved import Mart, Origin, OutputColumn, TechnicalColumn
+from dwa_core.project.marts.resolved import Formula, Mart, Origin, OutputColumn, TechnicalColumn
 from dwa_core.project.resolve.erasing import ErasureReach, KeyHolder, KeyList
 from dwa_core.project.resolve.handovers import holders_of
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.columns import Column
 from dwa_core.warehouse.interfaces import WarehouseError
+
+if TYPE_CHECKING:
+    from dwa_core.erasure.provenance import Provenance
 
 
 @frozen
@@ -56,13 +61,18 @@ def core_origin(holder: KeyHolder, column: Column) -> Origin:
     return Origin("core", holder.entity.name, column.name)
 
 
+def _formulas(mart: Mart) -> list[tuple[Column, Formula | None]]:
+    """List the columns that come from a row of a mart's source, each with any formula that fills it."""
+    outputs: list[OutputColumn | TechnicalColumn] = [*mart.key, *mart.values, *mart.carried]
+    return [(output.column, output.formula) for output in outputs]
+
+
 def origins_of(project: Project) -> dict[str, dict[str, set[Origin]]]:
     """Return the origins of each column of each mart, followed through any other marts."""
     found: dict[str, dict[str, set[Origin]]] = {}
     for mart in project.marts.values():
         found[mart.name] = own = {}
-        formulas = [(output.column, output.formula) for output in (*mart.key, *mart.values)]
-        for column, formula in (*formulas, *((technical.column, technical.formula) for technical in mart.carried)):
+        for column, formula in _formulas(mart):
             direct = [origin for term in (formula.terms if formula else ()) for origin in term.origins]
             own[column.name] = {
                 origin
@@ -86,12 +96,11 @@ def copied_columns(project: Project) -> dict[str, set[str]]:
             from dwa_core.erasure.provenance import calculated_columns
 
             calculated = calculated_columns(mart, project)
-        formulas = [(output.column, output.formula) for output in (*mart.key, *mart.values)]
-        formulas += [(own.column, own.formula) for own in mart.carried if own.formula and not own.fallback]
+        with_fallback = {own.column.name for own in mart.carried if own.fallback}
         found[mart.name] = {
             column.name
-            for column, formula in formulas
-            if not formula.text
+            for column, formula in _formulas(mart)
+            if formula and not formula.text and column.name not in with_fallback
             for term in formula.terms
             if term.name not in calculated
             and all(origin.column in found.get(origin.table, ()) for origin in term.origins if origin.layer == "mart")
@@ -150,6 +159,12 @@ class MartErasure:
         self._origins = origins_of(searches.reach.project) if marts else {}
         self._copied = copied_columns(searches.reach.project) if marts else {}
         self._untold = UntoldValues(ledger, searches, deployed)
+
+    @cached_property
+    def _provenance(self) -> "Provenance":
+        from dwa_core.erasure.provenance import Provenance
+
+        return Provenance(self._searches.reach.project)
 
     def changes(self) -> Iterator[TableChange]:
         """Yield a change for each set of a table's columns that can hold an erased key."""
@@ -226,11 +241,9 @@ class MartErasure:
 
     def _untold_columns(self, mart: Mart, table: Table) -> Iterator[tuple[Column, Origin, list[Column]]]:
         """Yield each column whose owner no key tells, with an erased origin and any columns with its row's key."""
-        from dwa_core.erasure.provenance import Provenance
-
         reach = self._searches.reach
         cleared = {origin for keys in self._searches.lists for origin in erased_origins(reach, keys).cleared}
-        companions = {} if mart.ref in self._deployed.paused else Provenance(reach.project).of(mart)
+        companions = {} if mart.ref in self._deployed.paused else self._provenance.of(mart)
         told, stored = self._told_by_keys(mart, table), {column.name for column in mart.state_columns}
         copies = [column for column in table.columns if column.name in self._copied[mart.name]]
         for column in (column for column in table.columns if column.name in stored - told.keys()):
@@ -248,12 +261,10 @@ class MartErasure:
 
         Such a value is erased only by those, as another member may have had it in a version that core no longer has.
         """
-        from dwa_core.erasure.provenance import Provenance
-
         if mart.ref in self._deployed.paused:
             return {}
         reach, doubtful = self._searches.reach, set[str]()
-        companions, told = Provenance(reach.project).of(mart), dict[str, dict[Column, None]]()
+        companions, told = self._provenance.of(mart), dict[str, dict[Column, None]]()
         for keys in self._searches.lists:
             reached = erased_origins(reach, keys)
             changes = list(self._of_table(mart, table, reached))

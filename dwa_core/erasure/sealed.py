@@ -14,7 +14,8 @@ from dwa_core.generate.searches import Searches
 from dwa_core.ledger.ledger import Ledger
 from dwa_core.ledger.records import Epoch
 from dwa_core.project.marts.resolved import Origin
-from dwa_core.project.resolve.erasing import Copy, field_id
+from dwa_core.project.resolve.erasing import Copy
+from dwa_core.project.resolve.field_uses import field_id
 from dwa_core.project.resolve.handovers import holders_of
 
 

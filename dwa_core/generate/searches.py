@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dwa_core.frozen import frozen
 from dwa_core.generate.batch import Overlay, Search
 from dwa_core.generate.dialect import Dialect
-from dwa_core.project.resolve.erasing import ErasureReach, KeyHolder, KeyList, Rule, conditions_of
+from dwa_core.project.resolve.erasing import ErasureReach, KeyHolder, KeyList, Rule
+from dwa_core.project.resolve.field_uses import conditions_of
 from dwa_core.project.resolve.published import is_within
 from dwa_core.project.resolve.resolved import Expression, Group, Target
 from dwa_core.project.spec.columns import Column

@@ -13,7 +13,6 @@ import duckdb
 
 from dwa_core.errors import DiskFullError, TransientError
 from dwa_core.frozen import frozen
-from dwa_core.intake.engines import Engine
 from dwa_core.intake.failures import explained
 from dwa_core.intake.formats import content_of, format_of, records_of, type_of
 from dwa_core.intake.packing import compression_of, require_compression, unpacking
@@ -21,6 +20,7 @@ from dwa_core.intake.parquet_files import FILE, fits_as_it_is, parquet_files, wi
 from dwa_core.intake.records import MAX_RECORD_BYTES, Cell, Records, UnreadableError, match_columns, spellings_of
 from dwa_core.intake.streams import Bytes, Pieces, Stream
 from dwa_core.intake.typed_query import WHOLE_ROW, TypedQuery
+from dwa_core.local_engines import Engine
 from dwa_core.local_sql import parquet, text
 from dwa_core.project.resolve.published import Steps
 from dwa_core.project.spec.problems import nearest
@@ -53,10 +53,12 @@ class Content:
     """Lines that are neither the header nor a record: titles, empty rows, repeated headers and trailers."""
     fields_cut: Sequence[str] = ()
     """The fields in which a time was finer than a microsecond."""
+    index: Path | None = None
+    """Parquet: the hashes of all rows, if a `Prover` wrote them."""
 
 
-Prover = Callable[[Path, TypedQuery], int | None]
-"""Proves typed Parquet as part of other work on all of its values. Gives the number of rows, or None if it has not."""
+Prover = Callable[[Path, TypedQuery], tuple[int, Path] | None]
+"""Proves typed Parquet while it hashes it. Gives the number of rows and their index, or None if it has not."""
 
 
 class _UnaccountedError(Exception):
@@ -194,8 +196,10 @@ class Reader:
         ignored = () if source.extract else tuple(records.ignored)
         queries = {steps: TypedQuery(level, source) for steps, level in levels.items()}
         if queries[()].converts_nothing:
-            proved = prove(copy, queries[()]) if prove else None
-            count, invalid = (proved, 0) if proved else self._one(queries[()].proof())[:2]
+            if prove and (proved := prove(copy, queries[()])):
+                count, index = proved
+                return Content({(): copy}, count, found, ignored, index=index)
+            count, invalid = self._one(queries[()].proof())[:2]
             if not invalid:
                 return Content({(): copy}, count, found, ignored)
         rows = {steps: copy.with_name(f"{copy.name}.rows{number}") for number, steps in enumerate(levels)}

@@ -44,7 +44,7 @@ class TypedQuery:
             _Test(
                 field.key,
                 f"r{n}",
-                f"(r{n} IS NOT NULL AND t{n} IS NULL)",
+                _is_invalid(f"r{n}", f"t{n}"),
                 _reason(read),
                 field.on_invalid == "reject",
             )
@@ -86,7 +86,7 @@ class TypedQuery:
         typed = (
             (sql, reading(field, self._records.cells[field.key], self._source, sql).typed) for field, sql in values
         )
-        return " OR ".join(f"({sql} IS NOT NULL AND {own} IS NULL)" for sql, own in typed if own) or "false"
+        return " OR ".join(_is_invalid(sql, own) for sql, own in typed if own) or "false"
 
     def thorough(self, engine: DuckDBPyConnection) -> "TypedQuery":
         """Return the query that takes every clear spelling, after finding each column's decimal mark and date order."""
@@ -144,6 +144,11 @@ class TypedQuery:
                 FROM (SELECT *, {number} AS row_number FROM {self._both})
                 WHERE {_any(tests)}
             ) WHERE detail IS NOT NULL"""
+
+
+def _is_invalid(raw: str, typed: str) -> str:
+    """Return SQL for whether the file has a value that typing has turned into NULL."""
+    return f"({raw} IS NOT NULL AND {typed} IS NULL)"
 
 
 def _reason(read: Reading) -> str:

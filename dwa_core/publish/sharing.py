@@ -40,11 +40,9 @@ class Sharing:
     def __init__(self, services: Services, published: Published, ledger: Ledger, reader: Reader) -> None:
         self._services, self._published, self._ledger, self._reader = services, published, ledger, reader
         self._newest: dict[str, tuple[File, Path]] = {}
-        self._proved: dict[Path, Path] = {}
-        """The index that was written as each file was proved, by the file."""
 
-    def prove(self, file: File, rows: Path, query: TypedQuery) -> int | None:
-        """Hash and prove a large file's rows in one scan. Return their number, if that is done and all are valid."""
+    def prove(self, file: File, rows: Path, query: TypedQuery) -> tuple[int, Path] | None:
+        """Hash and prove a large file's rows in one scan. Return their number and index, if all are proved valid."""
         if rows.stat().st_size < FEWEST_BYTES_TO_PROVE:
             return None
         engine, whole = self._reader.engine, rows.with_name(f"{file.file_id}.whole")
@@ -53,16 +51,15 @@ class Sharing:
             ((count,),) = engine.execute(f"SELECT count(*) FROM {parquet(rows)}").fetchall()
             hashes = Hashes(engine, self._published.records, rows, count, file.content_id)
             if self._may_share(count) and hashes.write_proving(whole, _label(file), query.is_invalid):
-                self._proved[rows] = whole
-                return int(count)
+                return int(count), whole
         whole.unlink(missing_ok=True)
         return None
 
-    def compressed(self, file: File, publication: Publication) -> tuple[File, Publication]:
-        """Return a file and its rows as they are to be stored."""
+    def compressed(self, file: File, publication: Publication, whole: Path | None) -> tuple[File, Publication]:
+        """Return a file and its rows as they are to be stored. `whole` is any index that `prove` gave for them."""
         if self._may_share(file.rows_read):
             with suppress(duckdb.IOException, duckdb.OutOfMemoryException):
-                return self._compared(file, publication)
+                return self._compared(file, publication, whole)
         return file, publication
 
     def _may_share(self, count: int) -> bool:
@@ -75,13 +72,12 @@ class Sharing:
             with suppress(DwaError, OSError):
                 self._services.shelf.keep(series, index)
 
-    def _compared(self, file: File, publication: Publication) -> tuple[File, Publication]:
+    def _compared(self, file: File, publication: Publication, whole: Path | None) -> tuple[File, Publication]:
         series, rows = self._series(file), publication.rows[()]
         earlier, index = rows.with_name(f"{file.file_id}-earlier.index"), rows.with_name(f"{file.file_id}.index")
         base, earlier = self._newest.get(series) or (self._fetch(series, earlier), earlier)
         if base and 2 * file.rows_read < base.rows_read and not self._is_snapshot(file):
             return file, publication
-        whole = self._proved.pop(rows, None)
         hashes = Hashes(self._reader.engine, self._published.records, rows, file.rows_read, file.content_id, whole)
         is_unlike = bool(base and not hashes.resembles(earlier))
         if (

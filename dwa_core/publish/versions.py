@@ -217,7 +217,7 @@ class Versions:
             fields_cut=json.dumps(content.fields_cut, ensure_ascii=False) if content.fields_cut else None,
         )
         rows = Publication(self._published, file.content_id, file.path, content.rows, content.invalid_values)
-        file, rows = self._sharing.compressed(file, rows)
+        file, rows = self._sharing.compressed(file, rows, content.index)
         self.publications.append(rows)
         return file
 

@@ -12,10 +12,10 @@ from dwa_core.frozen import frozen
 from dwa_core.hosting.interfaces import BusyError, Inventory
 from dwa_core.hosting.local import FileLocks, FolderShelf, MemoryQueues
 from dwa_core.hosting.storage import files_at
-from dwa_core.intake.engines import start_one_ahead
 from dwa_core.ledger import messages
 from dwa_core.ledger.records import CheckResult, Verdict
 from dwa_core.ledger.services import Observer, Services
+from dwa_core.local_engines import start_one_ahead
 from dwa_core.project.resolve.project import Project
 from dwa_core.publish.discovery import PATHS_TO_NAME, Listing
 from dwa_core.reports.status import Status, read_status

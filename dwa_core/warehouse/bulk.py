@@ -9,7 +9,7 @@ import duckdb
 
 from dwa_core.errors import DiskFullError, TransientError
 from dwa_core.frozen import frozen
-from dwa_core.intake.engines import borrowed_engine
+from dwa_core.local_engines import borrowed_engine
 from dwa_core.local_sql import local_duckdb, text
 from dwa_core.project.resolve.published import Level
 from dwa_core.project.spec.types import Kind

@@ -14,7 +14,7 @@ from secrets import token_hex
 
 import duckdb
 
-from dwa_core.intake.engines import borrowed_engine
+from dwa_core.local_engines import borrowed_engine
 from dwa_core.local_sql import local_duckdb, text
 from dwa_core.warehouse.interfaces import Folder, FolderChanges
 from dwa_core.warehouse.prefixes import SchemaPrefix

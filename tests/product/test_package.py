@@ -43,7 +43,8 @@ def test_imports_point_one_way():
         (path, layer_of(".".join(path.relative_to(package).parts)), layer_of(imported))
         for path in package.glob("*/**/*.py")
         for imported in re.findall(
-            r"(?m)^\s*(?:from|import) dwa_core\.(?!errors|frozen|local_sql|wording)([\w.]+)", path.read_text()
+            r"(?m)^\s*(?:from|import) dwa_core\.(?!errors|frozen|local_engines|local_sql|wording)([\w.]+)",
+            path.read_text(),
         )
     ]
     assert {own for _, own, _ in imports} == set(LEVELS)

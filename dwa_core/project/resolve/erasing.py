@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from dwa_core.frozen import frozen
 from dwa_core.project.resolve.cascades import declared_cascade
 from dwa_core.project.resolve.catalog import Catalog
+from dwa_core.project.resolve.field_uses import FieldId, field_id, fields_behind, mapped_fields, needed_fields, uses_of
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.published import Field, LookedUp, Provided, Published, Steps, deepest, is_within
 from dwa_core.project.resolve.resolved import Entity, Expression, Group, Lookup, Reference, Target, Value
@@ -22,11 +23,6 @@ class KeyList(NamedTuple):
 
     object: str
     scope: Scope = "key"
-
-
-class FieldId(NamedTuple):
-    source: str
-    key: str
 
 
 @frozen
@@ -196,7 +192,7 @@ class ErasureReach:
             if any(
                 rule.source == source
                 and (group.since or not (target and column and self._covers(rule, target, column)))
-                for read, target, column in _uses(group)
+                for read, target, column in uses_of(group)
                 for rule in self.changing(group, read)
             )
         ]
@@ -207,7 +203,7 @@ class ErasureReach:
         return [
             Copy(rule, read, group, target, column)
             for group in self._groups
-            for read, target, column in _uses(group)
+            for read, target, column in uses_of(group)
             if target and column and not target.entity.identifies(column)
             for rule in self.changing(group, read)
             if not self._covers(rule, target, column)
@@ -291,7 +287,7 @@ class ErasureReach:
         holder, own = rule.holder, {field.key: field for field in rule.published.fields}
         if rule.group and rule.target:
             values = (rule.target.mapped.get(column.name) for column in self.cleared_by(holder))
-            behind = {field.key for value in values if value for field in _behind(rule.group, value.fields)}
+            behind = {field.key for value in values if value for field in fields_behind(rule.group, value.fields)}
         else:
             behind = {
                 field.original.key
@@ -318,80 +314,15 @@ class ErasureReach:
     def _mapped_directly(self, source: str) -> set[str]:
         """Return the fields that the source's own groups load, and so have rules of their own for."""
         groups = (group for group in self._groups if group.source.name == source)
-        return {read.key for group in groups for read, _, column in _uses(group) if column}
+        return {read.key for group in groups for read, _, column in uses_of(group) if column}
 
     @cached_property
     def _mapped(self) -> set[FieldId]:
-        """Return the fields that give any column its value."""
-        return {
-            field_id(group, field)
-            for group in self.project.groups.values()
-            for target in group.staged
-            for value in target.mapped.values()
-            for field in _behind(group, value.fields)
-        }
+        return mapped_fields(self.project)
 
     @cached_property
     def _needed(self) -> dict[FieldId, str]:
-        """Return the fields without which a record would no longer load as the same row, at the same time."""
-        found: dict[FieldId, str] = {}
-        for group in self.project.groups.values():
-            steering = [field for own in _steering(group) for field in own if not field.is_sensitive]
-            dating = [group.effective_from, group.effective_to, *group.sequence]
-            for field in _behind(group, [*steering, *filter(None, dating)]):
-                found[field_id(group, field)] = f"the group {group.name} chooses or dates its rows by it"
-            for lookup in group.lookups:
-                is_strict = lookup.spec.join == "inner" or lookup.spec.when_missing == "reject"
-                for own, other in lookup.on:
-                    ids = [FieldId(lookup.spec.source, other.key), *[field_id(group, own)] * is_strict]
-                    found |= dict.fromkeys(ids, f"the group {group.name} looks rows up by it")
-            for target in group.staged:
-                for column in (
-                    column for column in target.columns if target.entity.identifies(column) or column in target.scope
-                ):
-                    for candidate in _behind(group, target.mapped[column.name].fields):
-                        found[field_id(group, candidate)] = (
-                            f"it identifies {target.entity.name} in the group {group.name}"
-                        )
-        return found
-
-
-def field_id(group: Group, read: Field) -> FieldId:
-    """Return where a field that a group reads is stored."""
-    return (
-        FieldId(read.source, read.original.key) if isinstance(read, LookedUp) else FieldId(group.source.name, read.key)
-    )
-
-
-def conditions_of(group: Group, target: Target) -> list[Expression]:
-    """List the predicates that a record must pass to give a target's values, in the order in which they are tested."""
-    where = [group.where] if group.where and target.sees(group.where) else []
-    return [*where, *target.key_filters, *target.own_filters, *target.other_filters]
-
-
-def _behind(group: Group, fields: Iterable[Field]) -> list[Field]:
-    """List the fields, with those by which any of them is looked up."""
-    found = [field for field in fields if not isinstance(field, Provided)]
-    for read in found:
-        found += [own for lookup in group.lookups if read in lookup.fields for own, _ in lookup.on if own not in found]
-    return found
-
-
-def _steering(group: Group) -> Iterator[list[Field]]:
-    """Give the fields of each predicate and sort order."""
-    predicates = [group.where, group.delete_when, group.truncate_when]
-    for target in group.staged:
-        predicates += [*conditions_of(group, target), *(value.unchanged_when for value in target.mapped.values())]
-        yield from (sort.value.fields for sort in target.sorts)
-    yield from (expression.fields for expression in predicates if expression)
-
-
-def _uses(group: Group) -> Iterator[tuple[Field, Target | None, Column | None]]:
-    """Give each field that a group reads, with the column that it gives a value, if it does."""
-    for target in group.targets:
-        for column in target.columns:
-            yield from ((field, target, column) for field in _behind(group, target.mapped[column.name].fields))
-    yield from ((field, None, None) for own in _steering(group) for field in _behind(group, own))
+        return needed_fields(self.project)
 
 
 def _over(value: Value, fields: dict[str, Field]) -> Value:

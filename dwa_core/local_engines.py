@@ -1,4 +1,4 @@
-"""Provides the in-memory DuckDB that reads files.
+"""Provides the in-memory DuckDB that reads and writes local files, for intake and the adapters.
 
 Starting one takes longer than reading a small file does, so one that has had little to do waits for the next reader.
 """
