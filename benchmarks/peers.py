@@ -94,7 +94,7 @@ class Trial:
 
 @click.command(help=__doc__)
 @click.option("--scale", default=1.0, show_default=True)
-@click.option("--repeats", default=3, show_default=True, help="The burst is timed once.")
+@click.option("--repeats", default=3, show_default=True, help="The peers' bursts take minutes, and are timed once.")
 @click.option("--postgres", is_flag=True, help="The first three steps on a PostgreSQL server that is started for it.")
 @click.option("--tool", "tools", type=click.Choice(list(HISTORIES)), multiple=True, help="[default: all]")
 @click.option("--chart", "chart_file", type=click.Path(path_type=Path), help="Draw the result into this SVG file.")
@@ -118,7 +118,7 @@ def main(scale, repeats, postgres, tools, chart_file):
                     tool, Path(scratch) / tool, own.enter_context(server.empty())["url"] if postgres else None
                 )
                 for name, deliveries in steps.items():
-                    if name != tpch.BURST or not remaining:
+                    if name != tpch.BURST or tool == "DWA" or not remaining:
                         costs[name][tool].append(trial.step(name, deliveries))
                 if not remaining:
                     histories[tool] = elsewhere(trial.history)

@@ -143,7 +143,7 @@ class DuckDBWarehouse:
         self._database.execute(
             f"SET allowed_directories = [{own}]; SET enable_external_access = false; "
             # Unlocked, even a SELECT can turn on a log in a forbidden file, which aborts the process.
-            "SET allowed_configs = ['TimeZone', 'memory_limit']; SET lock_configuration = true"
+            "SET allowed_configs = ['TimeZone', 'memory_limit', 'checkpoint_threshold']; SET lock_configuration = true"
         )
 
     def _close(self) -> None:
@@ -159,6 +159,8 @@ class DuckDBWarehouse:
             "autoinstall_known_extensions": False,
             # Each content is read a few times at most; caching it would only hold memory.
             "enable_external_file_cache": False,
+            # A commit that is followed by a checkpoint need not be written to the log as well.
+            "auto_checkpoint_skip_wal_threshold": 0,
             **({} if self._read_only else {"memory_limit": self._memory_limit, "preserve_insertion_order": False}),
         }
         if self._throwaway and self._throwaway.is_small:

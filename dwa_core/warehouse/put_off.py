@@ -5,9 +5,11 @@ goes with the last of them. So they run straight afterwards or, after a crash, w
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from secrets import token_hex
+from threading import Lock
 
 from dwa_core.errors import DwaError, TransientError
 from dwa_core.warehouse.duckdb_folders import sync
@@ -15,6 +17,8 @@ from dwa_core.warehouse.interfaces import Session
 
 _PREFIX = "put_off_"
 _PER_COMMIT = 100
+_THRESHOLD = Lock()
+"""All sessions share the setting."""
 
 
 class PutOff:
@@ -55,7 +59,21 @@ class PutOff:
         try:
             # The last commit is a full one, so that a few statements take effect together.
             for end in reversed(range(len(statements), 0, -_PER_COMMIT)):
-                session.run(["BEGIN", *statements[max(0, end - _PER_COMMIT) : end], "COMMIT"])
+                session.run(["BEGIN", *statements[max(0, end - _PER_COMMIT) : end]])
+                with _with_checkpoint(session) if end == len(statements) else nullcontext():
+                    session.run(["COMMIT"])
         except BaseException:
             session.roll_back()
             raise
+
+
+@contextmanager
+def _with_checkpoint(session: Session) -> Iterator[None]:
+    """Have a commit write straight to the database. A new key's index would otherwise go to the log first."""
+    with _THRESHOLD:
+        session.run(["SET checkpoint_threshold = '0B'"])
+        try:
+            yield
+        finally:
+            with suppress(DwaError):  # A failed commit has the better error.
+                session.run(["RESET checkpoint_threshold"])

@@ -77,7 +77,9 @@ def test_a_key_that_is_made_after_a_large_first_load_holds_as_one_made_before(si
         execute(site, "INSERT INTO core.thing (id) VALUES (2)")
 
 
-@pytest.mark.parametrize("last", ["CREATE TABLE dwa.put_off", "ADD UNIQUE", "DROP TABLE dwa.put_off"])
+@pytest.mark.parametrize(
+    "last", ["CREATE TABLE dwa.put_off", "ADD UNIQUE", "DROP TABLE dwa.put_off", "SET checkpoint_threshold"]
+)
 def test_a_key_that_follows_its_load_is_made_once_after_a_crash(site, monkeypatch, last):
     def execute_until_killed(session, sql):
         result = send(session, sql)
