@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 from hashlib import sha256
 from pathlib import Path
 from threading import Event, Thread
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from azure.core import MatchConditions
@@ -17,6 +19,16 @@ from dwa_core.hosting.interfaces import BusyError, ConflictError
 
 LEASE_SECONDS = 60
 ANY_VERSION = "*"
+
+
+class Listed(NamedTuple):
+    """This is a document as a listing gives it."""
+
+    name: str
+    version: str
+    labels: dict[str, str]
+    least_age: float
+    """It was written at least so many seconds ago, by storage's own clock, which tells only whole seconds."""
 
 
 class Container:
@@ -62,17 +74,24 @@ class Container:
             self._client.upload_blob(f"shelf/{name}", content, overwrite=True)
 
     def names(self, prefix: str) -> list[str]:
-        return [name.removeprefix("shelf/") for name, _, _ in self.labels(f"shelf/{prefix}")]
+        return [listed.name.removeprefix("shelf/") for listed in self.list_under(f"shelf/{prefix}")]
 
     def discard(self, name: str) -> None:
         with self._classified(), suppress(ResourceNotFoundError):
             self._client.delete_blob(f"shelf/{name}")
 
-    def labels(self, prefix: str) -> Iterator[tuple[str, str, dict[str, str]]]:
-        """Yield the name, version and labels of each document under a prefix."""
+    def list_under(self, prefix: str) -> Iterator[Listed]:
+        """Yield each document whose name starts with a prefix."""
+        answered_at: list[datetime] = []
+
+        def note_time(response: Any) -> None:
+            if date := response.http_response.headers.get("Date"):
+                answered_at.append(parsedate_to_datetime(date))
+
         with self._classified(), suppress(ResourceNotFoundError):
-            for blob in self._client.list_blobs(prefix, ["metadata"]):
-                yield blob.name, blob.etag, {key: unquote(text) for key, text in (blob.metadata or {}).items()}
+            for blob in self._client.list_blobs(prefix, ["metadata"], raw_response_hook=note_time):
+                labels = {key: unquote(text) for key, text in (blob.metadata or {}).items()}
+                yield Listed(blob.name, blob.etag, labels, (answered_at[-1] - blob.last_modified).total_seconds() - 1)
 
     def remove(self, name: str, version: str) -> None:
         """Remove a document, unless it has been written again since this version."""

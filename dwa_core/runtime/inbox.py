@@ -6,16 +6,14 @@ fast one, a single note asks for a listing in place of a note for each file.
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
+from dataclasses import field
 from hashlib import sha256
 
 from dwa_core.frozen import frozen
 from dwa_core.hosting.azure_state import ANY_VERSION, Container
 from dwa_core.hosting.interfaces import CALLS_AT_ONCE, ConflictError
-from dwa_core.ledger.clock import now
 
 _FLAGS = "arriving/"
-_CLOCKS_DIFFER = timedelta(seconds=0.5)
 
 
 @frozen
@@ -24,8 +22,8 @@ class Note:
     version: str
     path: str | None
     """None if it asks for a listing."""
-    until: datetime = datetime.min
-    """Files may land until then with no note of their own, so an arrival that starts earlier leaves this one."""
+    seconds_left: float = field(compare=False)
+    """Files may land for so long with no note of their own, so an arrival that starts now leaves this one."""
 
 
 class Inbox:
@@ -37,14 +35,16 @@ class Inbox:
         self._state.write(f"{self._folder}{_digest(path)}", b"", path=path)
 
     def add_listing(self, seconds: float) -> None:
-        """Ask for all files that land within these seconds to be found by a listing."""
-        until = now() + timedelta(seconds=seconds) + _CLOCKS_DIFFER
-        self._state.write(f"{self._folder}listing", b"", until=until.isoformat())
+        """Ask for all files that land within these seconds to be found by a listing.
+
+        Only storage's clock tells when they are over, so those of the workers need not agree.
+        """
+        self._state.write(f"{self._folder}listing", b"", seconds=str(seconds))
 
     def notes(self) -> list[Note]:
         return [
-            Note(name, version, labels.get("path"), datetime.fromisoformat(labels.get("until", "0001-01-01")))
-            for name, version, labels in self._state.labels(self._folder)
+            Note(name, version, labels.get("path"), float(labels["seconds"]) - age if "seconds" in labels else 0)
+            for name, version, labels, age in self._state.list_under(self._folder)
         ]
 
     def clear(self, notes: list[Note]) -> None:
@@ -67,9 +67,9 @@ class Inbox:
 def lower_flags(state: Container, sources: Iterable[str]) -> None:
     """Lower the flags of sources that have nothing to take in. A file that has just landed costs an arrival more."""
     idle = {f"{_FLAGS}{_digest(source)}" for source in sources}
-    for name, version, _ in list(state.labels(_FLAGS)):
-        if name in idle:
-            state.remove(name, version)
+    for flag in list(state.list_under(_FLAGS)):
+        if flag.name in idle:
+            state.remove(flag.name, flag.version)
 
 
 def _digest(text: str) -> str:

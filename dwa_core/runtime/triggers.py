@@ -11,7 +11,6 @@ from dwa_core.hosting.blob_events import BlobEvent, parse_events
 from dwa_core.hosting.disk import is_disk_full
 from dwa_core.hosting.interfaces import BusyError
 from dwa_core.ledger import messages
-from dwa_core.ledger.clock import now
 from dwa_core.ledger.masking import safe_error
 from dwa_core.ledger.messages import Arrival, Cause, Message, Review
 from dwa_core.ledger.services import Failed, Services, post
@@ -159,7 +158,7 @@ def _work(host: Host, message: Message) -> None:
 
 def _arrive(host: Host, message: Arrival) -> None:
     inbox = Inbox(host.state, message.source)
-    started, notes = now(), inbox.notes()
+    notes = inbox.notes()
     paths = [note.path for note in notes if note.path]
     if notes or message.scans:
         try:
@@ -169,7 +168,7 @@ def _arrive(host: Host, message: Arrival) -> None:
             if not isinstance(error, BusyError):
                 inbox.lower_flag()
             raise
-        inbox.clear([note for note in notes if note.until <= started])
+        inbox.clear([note for note in notes if note.seconds_left <= 0])
     services = host.services(message.cause)
     published = services.project.sources.get(message.source)
     if published and (pause := _stream_pause(notes, inbox.notes())) is not None:
@@ -190,7 +189,7 @@ def _stream_pause(before: list[Note], left: list[Note]) -> float | None:
         return None
     if len(left) == 1 and left[0] in before:
         # No one has asked for the listing again, so the burst is over once that note's time is.
-        return min(STREAM_SECONDS, (left[0].until - now()).total_seconds())
+        return min(STREAM_SECONDS, left[0].seconds_left)
     return STREAM_SECONDS
 
 

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from types import SimpleNamespace
 from unittest import mock
@@ -21,6 +21,7 @@ from dwa_core.cli.starter import copy_new
 from dwa_core.errors import TransientError
 from dwa_core.hosting import azure_state, s3_files
 from dwa_core.hosting.interfaces import BusyError
+from dwa_core.ledger import clock
 from dwa_core.ledger.messages import Arrival
 from dwa_core.runtime import bursts, handlers, triggers, worker
 from dwa_core.runtime.inbox import Inbox
@@ -183,9 +184,9 @@ def test_a_scan_during_a_stream_adds_no_second_waiting_arrival(cloud, monkeypatc
 @pytest.fixture
 def still_time(monkeypatch):
     """Stop the clock by which bursts are told, and make three events one."""
-    monkeypatch.setattr(bursts, "time", clock := SimpleNamespace(monotonic=lambda: 1.0))
+    monkeypatch.setattr(bursts, "time", stopped := SimpleNamespace(monotonic=lambda: 1.0))
     monkeypatch.setattr(bursts, "FEWEST_EVENTS", 3)
-    return clock
+    return stopped
 
 
 def land_days(cloud, days):
@@ -197,7 +198,8 @@ def land_days(cloud, days):
 def test_the_events_of_a_fast_burst_cost_no_call_and_a_listing_finds_their_files(cloud, still_time, monkeypatch):
     cloud.site.simple()
     monkeypatch.setattr(triggers, "STREAM_SECONDS", 1)
-    monkeypatch.setattr(triggers, "now", lambda: datetime.min)
+    storage_time = datetime(2000, 1, 1, tzinfo=UTC)
+    monkeypatch.setattr(azure_state, "parsedate_to_datetime", lambda _: storage_time)
     land_days(cloud.push(), [1, 2, 3])
     inbox = Inbox(cloud.host.state, "t")
     assert {note.path for note in inbox.notes()} == {DAY_1, DAY_2, None}
@@ -207,11 +209,21 @@ def test_the_events_of_a_fast_burst_cost_no_call_and_a_listing_finds_their_files
     cloud.upload("t_2026-01-04.csv", "id,v\n1,4", tells=False)
     with mock.patch.object(RequestsTransport, "send", side_effect=AssertionError):
         on_message(cloud.host, "events", blob_event("t_2026-01-04.csv"))
-    monkeypatch.setattr(triggers, "now", lambda: datetime.max)
+    storage_time = datetime(3000, 1, 1, tzinfo=UTC)
     assert (cloud.drain().site.versions(), inbox.notes()) == ("1[1,2) 2[2,3) 3[3,4) 4[4,-)", [])
     still_time.monotonic = lambda: 2.0 + 2 * bursts.SECONDS
     land_days(cloud, [5])
     assert [note.path for note in inbox.notes()] == ["t_2026-01-05.csv"]
+
+
+def test_a_worker_whose_clock_is_ahead_leaves_the_request_for_a_listing_its_time(cloud, monkeypatch):
+    cloud.site.simple()
+    inbox = Inbox(cloud.push().upload(DAY_1, "id,v\n1,a", tells=False).host.state, "t")
+    inbox.add_listing(600)
+    monkeypatch.setattr(clock, "datetime", SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(hours=1)))
+    on_message(cloud.host, "arrivals", Arrival(source="t", scans=False).model_dump_json())
+    assert cloud.site.table("dwa.files", "path") == [(DAY_1,)]
+    assert [0 < note.seconds_left <= 601 for note in inbox.notes()] == [True]
 
 
 def test_a_source_with_many_files_is_listed_only_for_a_larger_burst(still_time):
