@@ -8,7 +8,7 @@ from dwa_core.deploy.contents import SourceContents
 from dwa_core.deploy.masks import masking, newly_hidden
 from dwa_core.deploy.sealed import SealedHistory
 from dwa_core.deploy.sources import SourceChanges
-from dwa_core.deploy.stages import widen_aside
+from dwa_core.deploy.stages import stopping, widen_aside
 from dwa_core.deploy.stamps import new_definitions, tracking_statements
 from dwa_core.deploy.structure import SchemaChanges
 from dwa_core.generate.dialect import Dialect
@@ -83,7 +83,9 @@ class Deployment:
             *self._redefined_groups(),
             *self._rebuilt_groups(),
             *tracking_statements(ledger, self._changes, self._definitions),
-            *self._sources.overtaken(ledger, by_stamp=True),
+            # Only a transaction would keep a writer from coming between the next check and the end.
+            *([] if can.has_transactions else stopping(ledger)),
+            *self._sources.overtaken(ledger),
             *self._sources.statements(ledger, self._consent, hidden),
             *ledger.restamp([*(group.ref for group in self._groups), *self._rederived, *objects]),
             *self._recorded(),
@@ -189,7 +191,5 @@ class Deployment:
             changed, [definition for ref, definition in stored.items() if ref not in self._definitions]
         )
         yield ledger.macros.stop_writers()
-        if not ledger.dialect.can.has_transactions:
-            yield from self._sources.overtaken(ledger, by_stamp=False)
         header = {"fingerprint": self._services.fingerprint, "environment": self._project.environment or "default"}
         yield ledger.update(Header, header | {"deployed_at": now(), "place": place_of(self._services)})

@@ -155,13 +155,13 @@ class SourceChanges:
                 )
                 yield from self._carried(ledger, ref)
 
-    def overtaken(self, ledger: Ledger, *, by_stamp: bool) -> Iterator[str]:
+    def overtaken(self, ledger: Ledger) -> Iterator[str]:
         """Have each source settled again that has changed, under the old project, since its files were read here.
 
         Its new files are then read again too. A stamp tells of a decision, until the deploy itself gives a new one.
         """
         files, deployed = self._comparison.files, self._comparison.deployed
-        stamps = {epoch.ref: epoch.stamp for epoch in self._comparison.epochs} if by_stamp else {}
+        stamps = {epoch.ref: epoch.stamp for epoch in self._comparison.epochs}
         for ref in (ref for ref in self._applied if ref in files and ref in deployed):
             start = 1 + max((file.file_id for file in files[ref]), default=0)
             yield ledger.macros.owe_repair_if_changed(ref, start, stamps.get(ref))

@@ -22,8 +22,9 @@ from dwa_core.ledger.shapes import Shape
 from dwa_core.project.spec.refs import PROJECT, Ref
 
 
-def _stopping(ledger: Ledger) -> list[str]:
-    return [ledger.macros.stop_writers(), ledger.update(Header, {"fingerprint": ""})]
+def stopping(ledger: Ledger) -> list[str]:
+    """Return the statements that let no writer start, and then stop those that have. So none gets between them."""
+    return [ledger.update(Header, {"fingerprint": ""}), ledger.macros.stop_writers()]
 
 
 def remake_lost_marts(ledger: Ledger, chosen: Collection[Ref]) -> None:
@@ -41,7 +42,7 @@ def remake_lost_marts(ledger: Ledger, chosen: Collection[Ref]) -> None:
         if lost := [table for table in shape.tables if table.role[0] in ("mart", "masked") and not existing.has(table)]:
             # The stamp goes first, so that after a crash no refresh takes the empty table to be up to date.
             unfinished = ledger.replace([replace(definition, stamp=None)])
-            ledger.commit([*_stopping(ledger), *unfinished], ledger.claim(PROJECT))
+            ledger.commit([*stopping(ledger), *unfinished], ledger.claim(PROJECT))
             ledger.commit(Ddl(ledger.dialect).statements(lost), ledger.claim(PROJECT))
 
 
@@ -61,7 +62,7 @@ def rename(ledger: Ledger, comparison: Comparison) -> list[Ref]:
             or not is_first
         ]
         statements: list[str | Statement] = [
-            *_stopping(ledger),
+            *stopping(ledger),
             *moving(own.moves, dialect, existing if dialect.can.ddl_commits else None),
             *existing.grants_on(views),
             *(ledger.delete_named(record, waiting) for record in (Definition, Epoch) if is_first),
@@ -85,7 +86,7 @@ def widen_aside(ledger: Ledger, comparison: Comparison, widenings: Sequence[Wide
             definitions.append(
                 replace(comparison.definitions[ref], shape=packed_shape(after.model_copy(update={"aside": aside})))
             )
-    ledger.commit(_stopping(ledger), ledger.claim(PROJECT))
+    ledger.commit(stopping(ledger), ledger.claim(PROJECT))
     ledger.commit([*filling_stand_ins(widenings, ledger.dialect), *ledger.replace(definitions)], ledger.claim(PROJECT))
     finish_widening(ledger)
 

@@ -1,6 +1,6 @@
 """Reads the ledger, and makes the statements that change it. Those are committed with the data."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from datetime import datetime
@@ -97,6 +97,22 @@ class LedgerSql:
         if self.dialect.can.has_transactions or not records:
             return self._delete_keys([*records, *removed]) + self.insert(records)
         return self._delete_keys(removed) + self._merge(records, records[0].KEY)
+
+    def amend(self, changes: Iterable[tuple[R, R]]) -> Iterator[str]:
+        """Yield the statements that write only what differs between each record as it was read, and as it should be.
+
+        So what another writer has since put in its other columns stays.
+        """
+        alike: dict[frozenset[str], list[R]] = {}
+        for old, new in changes:
+            differing = frozenset(name for name, value in vars(new).items() if value != getattr(old, name))
+            alike.setdefault(differing, []).append(new)
+        for names, records in alike.items():
+            kind = type(records[0])
+            columns = [column for column in _columns(kind) if column.name in names or column.name in kind.KEY]
+            for part in in_parts(records, _ROWS_PER_INSERT):
+                rows = [[getattr(record, column.name) for column in columns] for record in part]
+                yield self.macros.amend(kind.TABLE, columns, kind.KEY, rows)
 
     def insert_once(self, record: Record, key: Sequence[str]) -> list[str]:
         """Insert a record. Without transactions, an earlier try may have left it there already."""

@@ -53,8 +53,13 @@ class Settlement:
         return any(_effect(file) != _effect(self.before.get(file.file_id)) for file in self.files)
 
     def statements(self, ledger: LedgerSql, last: Iterable[str] = ()) -> list[str]:
-        """Return the statements that record it, as part of a larger commit."""
-        return [*self._records(ledger), *last, *ledger.restamp([self.source.ref] * self._is_news)]
+        """Return the statements that record it, as part of a larger commit.
+
+        That has no claim on the source, so it must not undo a decision that was made since the files were read.
+        """
+        known = [(self.before[file.file_id], file) for file in self.files if file.file_id in self.before]
+        rest = replace(self, files=[file for file in self.files if file.file_id not in self.before])
+        return [*ledger.amend(known), *rest._records(ledger), *last, *ledger.restamp([self.source.ref] * self._is_news)]
 
     def _records(self, ledger: LedgerSql) -> list[str]:
         """Return the statements that record it. Files come first, so that no delivery names a number that is free."""

@@ -7,6 +7,8 @@ import duckdb
 import pytest
 
 from dwa_core.deploy.deployment import Deployment
+from dwa_core.ledger.commit import Commit
+from dwa_core.ledger.ledger import OtherProjectError
 from dwa_core.project.reading import read_project
 from dwa_core.publish.arrival import take_in
 from dwa_core.runtime.decisions import decide
@@ -61,12 +63,38 @@ def test_a_new_field_is_filled_in_from_a_file_that_is_taken_in_during_its_deploy
     assert site.table("dwa.epochs WHERE repair_from IS NOT NULL") == []
 
 
-def test_a_file_that_is_retracted_during_a_deploy_stays_so(site, monkeypatch):
-    def retract(services):
-        decide(services, "retracted", ["t_2026-01-03.csv"], "someone", at=None, content=None, dry_run=False)
+def retract(services):
+    decide(services, "retracted", ["t_2026-01-03.csv"], "someone")
 
+
+def test_a_file_that_is_retracted_during_a_deploy_stays_so(site, monkeypatch):
     overtake_next_deploy(site.simple().deliver(2, "1,a").deliver(3, "1,b").load(), monkeypatch, retract)
     assert site.simple(source={"maxRejectedRows": 5}).load().versions() == "a[2,-)"
+
+
+@pytest.mark.engines(*ALL_ENGINES)
+def test_a_held_file_that_is_retracted_during_the_deploy_that_accepts_it_stays_out(site, monkeypatch):
+    assert site.simple().deliver(2, "1,a").deliver(3, "1,b", "bad,c").run().problems
+    overtake_next_deploy(site, monkeypatch, retract)
+    assert site.simple(source={"maxRejectedRows": 5}).load().versions() == "a[2,-)"
+
+
+@pytest.mark.engines("databricks")
+def test_without_transactions_no_decision_gets_into_the_end_of_a_deploy(site, monkeypatch):
+    assert site.simple().deliver(2, "1,a").deliver(3, "1,b", "bad,c").run().problems
+    one_by_one, earlier = Commit._one_by_one, []
+
+    def overtaken(commit, statements):
+        monkeypatch.setattr(Commit, "_one_by_one", one_by_one)
+        *most, last = statements
+        one_by_one(commit, most)
+        with pytest.raises(OtherProjectError):
+            retract(*earlier)
+        one_by_one(commit, [last])
+
+    overtake_next_deploy(site, monkeypatch, earlier.append)
+    monkeypatch.setattr(Commit, "_one_by_one", overtaken)
+    assert site.simple(source={"maxRejectedRows": 5}).load().versions() == "a[2,3) b[3,-)"
 
 
 def test_a_new_object_and_group_are_filled_from_published(site):
