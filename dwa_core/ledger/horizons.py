@@ -25,6 +25,8 @@ class Horizons:
     """The versions of its objects that had ended by then may be gone."""
     carried: Mapping[str, Carried] = field(default_factory=dict)
     """In a rebuild, by the label of each target: the sealed versions that it takes along."""
+    lookups: str | None = None
+    """The stamp of the deliveries that its lookups saw when it last read the sealed rows."""
 
     @property
     def is_unread(self) -> bool:
@@ -35,7 +37,8 @@ class Horizons:
     def of(cls, claim: Claim, group: Group) -> "Horizons":
         """Read them from a claim that has the epochs of the group and its objects, and has watched its source."""
         dropped = filter(None, (claim.epochs[target.entity.ref].horizon for target in group.targets))
-        return cls(claim.watched[group.source.ref].horizon, claim.own.horizon, max(dropped, default=None))
+        sealed = claim.watched[group.source.ref].horizon
+        return cls(sealed, claim.own.horizon, max(dropped, default=None), lookups=claim.own.lookups)
 
 
 def just_after(time: datetime) -> datetime:

@@ -3,13 +3,14 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from hashlib import sha256
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from dwa_core.frozen import frozen
 from dwa_core.generate.batch import Replayed
+from dwa_core.ledger.commit import Claim
 from dwa_core.ledger.contents import as_read, first_choices
 from dwa_core.ledger.horizons import Horizons
 from dwa_core.ledger.ledger import Ledger, R
@@ -74,6 +75,9 @@ class LookupWindow:
         seen = self._seen(moment)
         return self._sums[seen.stop] - self._sums[seen.start]
 
+    def stamp_before(self, horizon: datetime) -> int:
+        return self._sums[self._seen(horizon - timedelta.resolution).stop]
+
     def deliveries(self, moments: Iterable[datetime]) -> tuple[Replayed, ...]:
         """Return those that count at any of these times, each numbered by its place among all."""
         seen = {number for window in set(map(self._seen, moments)) for number in window}
@@ -114,6 +118,11 @@ class LookupWindows:
         total = sum(window.stamp(moment) for window in self._by_name.values())
         return f"{total:x}" if total else None
 
+    def stamp_before(self, horizon: datetime | None) -> str | None:
+        """Return the stamp of all that the lookups see from any sealed time, or None if they see nothing."""
+        total = sum(window.stamp_before(horizon) for window in self._by_name.values()) if horizon else 0
+        return f"{total:x}" if total else None
+
     def deliveries(self, moments: Sequence[datetime]) -> dict[str, tuple[Replayed, ...]]:
         return {name: window.deliveries(moments) for name, window in self._by_name.items()}
 
@@ -126,6 +135,22 @@ class Stamps(NamedTuple):
     windows: LookupWindows
     erasures: int = 0
     horizons: Horizons = Horizons()
+
+    @classmethod
+    def of(cls, claim: Claim, group: Group, accepted: Accepted) -> "Stamps":
+        """Read them from a claim that has the epochs of the group and its objects, and has watched its source."""
+        windows = LookupWindows(group, accepted)
+        return cls(claim.definition, claim.own.requests, windows, claim.erasures, Horizons.of(claim, group))
+
+    @property
+    def sealed_lookups(self) -> str | None:
+        return self.windows.stamp_before(self.horizons.sealed)
+
+    @property
+    def owes_sealed_rows(self) -> bool:
+        """Return whether the sealed rows have to be read: for a new definition, or as their lookups see other rows."""
+        horizons = self.horizons
+        return horizons.is_unread or (horizons.sealed is not None and self.sealed_lookups != horizons.lookups)
 
 
 def looked_up(ledger: Ledger, groups: Iterable[Group]) -> dict[str, list[Delivery]]:
@@ -152,14 +177,13 @@ def owed_to(
     return found
 
 
-def owed_for_lookups(ledger: Ledger, groups: Iterable[Group]) -> dict[str, list[Owed]]:
+def owed_for_lookups(ledger: Ledger, groups: Iterable[Group], accepted: Accepted) -> dict[str, list[Owed]]:
     """Return what is owed to those groups whose lookups now see other deliveries than at a load.
 
-    For any other group, the warehouse's own comparison is the whole answer. That is told from two plain queries.
+    For any other group, the warehouse's own comparison is the whole answer. That is told from one plain query.
     """
     if not (looking := {group.name: group for group in groups if group.lookups}):
         return {}
-    accepted = looked_up(ledger, looking.values())
     windows = {name: LookupWindows(group, accepted) for name, group in looking.items()}
     applied = ledger.distinct(Applied, ["mapping_group", "delivery_time", "lookups"], mapping_group=list(looking))
     behind = {name for name, moment, stamp in applied if stamp != windows[name].stamp(moment)}

@@ -79,6 +79,8 @@ class Epoch(Record, Named):
     writer: str | None = None
     horizon: datetime | None = None
     """How far `retain` has reached in a source, a group or an object. `Horizons` says what each means."""
+    lookups: str | None = None
+    """The stamp of the deliveries that a group's lookups saw for its sealed rows."""
 
 
 @frozen

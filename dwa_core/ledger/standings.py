@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.ledger import Ledger, names_of
-from dwa_core.ledger.owed import owed_for_lookups
+from dwa_core.ledger.owed import LookupWindows, looked_up, owed_for_lookups
 from dwa_core.ledger.queries import Query
 from dwa_core.ledger.records import Progress
 from dwa_core.project.resolve.graph import Node
@@ -33,8 +33,9 @@ class Stamps(NamedTuple):
     owed: int = 0
     due_at: datetime | None = None
     logged_since: int = 0
-    has_horizon: bool = False
-    """A source has sealed deliveries, or a group has read those."""
+    horizon: datetime | None = None
+    """A source has one if it has sealed deliveries, and a group if it has read those."""
+    lookups: str | None = None
 
     @property
     def is_stopped(self) -> bool:
@@ -55,7 +56,7 @@ class Flow:
         A repair counts as one, and so do sealed rows that it has yet to read.
         """
         return {
-            name: max(group.owed, group.needs_repair, self.own.has_horizon and not group.has_horizon)
+            name: max(group.owed, group.needs_repair, bool(self.own.horizon and not group.horizon))
             for name, group in self.groups.items()
         }
 
@@ -144,7 +145,8 @@ class Standings:
         With `part`, only the stamps and progress of those names are read, and of what is in `also`.
         """
         groups = _loading(project, project.sources if part is None else part)
-        owed = owed_for_lookups(ledger, groups)
+        accepted = looked_up(ledger, groups)
+        owed = owed_for_lookups(ledger, groups, accepted)
         has_progress = project.graph.nodes or any(published.source.is_fetched for published in project.sources.values())
         columns = names_of(Progress) if has_progress else []
         refs = [PROJECT, *map(project.ref_of, sorted(part)), *(group.ref for group in groups), *also] if part else None
@@ -153,8 +155,10 @@ class Standings:
         runs = ([row.pop(f"own_{name}") for name in columns] for row in rows)
         progress = [Progress(*values) for values in runs if any(values)]
         stamps = {Ref(row.pop("kind"), row.pop("name")): Stamps(**row) for row in rows}
-        for group in (group for group in groups if group.name in owed and group.ref in stamps):
-            stamps[group.ref] = stamps[group.ref]._replace(owed=max(stamps[group.ref].owed, len(owed[group.name])))
+        for group in (group for group in groups if group.lookups and group.ref in stamps):
+            own, horizon = stamps[group.ref], stamps.get(group.source.ref, Stamps()).horizon
+            owes_sealed_rows = bool(horizon) and own.lookups != LookupWindows(group, accepted).stamp_before(horizon)
+            stamps[group.ref] = own._replace(owed=max(own.owed, len(owed.get(group.name, ())), int(owes_sealed_rows)))
         return cls(project, stamps, progress, running, part), answers
 
     @property

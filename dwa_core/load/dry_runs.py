@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from dwa_core.frozen import frozen
 from dwa_core.generate.differences import DifferenceSql
-from dwa_core.ledger.horizons import Horizons
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.owed import LookupWindows, Owed, Stamps, looked_up, owed_to
+from dwa_core.ledger.owed import Owed, Stamps, looked_up, owed_to
 from dwa_core.ledger.records import Applied, Delivery, Slot
 from dwa_core.ledger.services import Services
 from dwa_core.load.passes import Pass
@@ -51,14 +50,8 @@ def differences(
         owed = owed_to(ledger, [group], accepted)[group.name]
         if group in own:
             owed = [*(pending for pending in owed if pending.slot not in slots), *_owed_in(ledger, group, slots, new)]
-        if owed:
-            stamps = Stamps(
-                claim.definition,
-                claim.own.requests,
-                LookupWindows(group, accepted),
-                claim.erasures,
-                Horizons.of(claim, group),
-            )
+        stamps = Stamps.of(claim, group, accepted)
+        if owed or stamps.owes_sealed_rows:
             for step in Pass(services, group, ledger, owed, stamps).staged.sql.steps:
                 entity = step.target.entity
                 sql, names = staged.setdefault(entity.name, (DifferenceSql(services.dialect, project, entity), {}))

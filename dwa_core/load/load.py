@@ -8,12 +8,11 @@ from hashlib import sha256
 from dwa_core.generate.statements import Statement
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim, Restamp
-from dwa_core.ledger.horizons import Horizons
 from dwa_core.ledger.ledger import Ledger, claim_in
 from dwa_core.ledger.lost_tables import lost_table
 from dwa_core.ledger.masking import safe_error
 from dwa_core.ledger.messages import Load
-from dwa_core.ledger.owed import LookupWindows, Owed, Stamps, looked_up, owed_to
+from dwa_core.ledger.owed import Owed, Stamps, looked_up, owed_to
 from dwa_core.ledger.records import Failure, Progress
 from dwa_core.ledger.services import Loaded, Services
 from dwa_core.ledger.standings import awaits_tasks
@@ -39,25 +38,18 @@ def load_group(services: Services, group: Group) -> None:
         claim = claim_in(claimed, group.ref, services.fingerprint, [group.source.ref])
         accepted = looked_up(ledger, [group])
         owed = owed_to(ledger, [group], accepted)[group.name]
-        horizons = Horizons.of(claim, group)
-        if not owed and claim.own.repair_from is None and not horizons.is_unread:
+        stamps = Stamps.of(claim, group, accepted)
+        if not owed and claim.own.repair_from is None and not stamps.owes_sealed_rows:
             if claim.has_failed:
                 ledger.commit(ledger.forget_failure(claim))
             return
         if claim.erasures and _takes_up_erasures(services, ledger, group):
             services.send(Load(group=group.name))
             return
-        stamps = Stamps(
-            claim.definition,
-            claim.own.requests,
-            LookupWindows(group, accepted),
-            claim.erasures,
-            horizons,
-        )
         inputs = sorted(
             repr((pending.slot, pending.accepted, stamps.windows.stamp(pending.delivery_time))) for pending in owed
         )
-        attempted = sha256(repr((inputs, stamps[:2])).encode()).hexdigest()[:16]
+        attempted = sha256(repr((inputs, stamps[:2], stamps.sealed_lookups)).encode()).hexdigest()[:16]
         if claim.attempted == attempted or awaits_tasks(ledger, services.project, group.source.name):
             return
         load = _Load(services, group, ledger, claim)
@@ -104,7 +96,7 @@ class _Load:
             results.append(own.result())
             yield from ledger.insert(results[0].runs)
 
-        is_news = own.is_news or bool(repair_from) or stamps.horizons.is_unread
+        is_news = own.is_news or bool(repair_from) or stamps.owes_sealed_rows
         restamp = Restamp([*changed, *[claim.subject] * is_news], logging)
         ledger.commit(statements(), claim, repair_from=(own.since - datetime.min) // _MICROSECOND, restamp=restamp)
         return results[0]

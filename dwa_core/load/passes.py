@@ -90,7 +90,9 @@ class Pass:
         self._require_rows()
         self.stager = Stager(services, group, self.replay, ledger)
         self.staged = self.stager.stage()
-        if horizon and not rebuild and not (group.effective_from or group.needs_all_events):
+        # A row that no longer finds its match loses its key, as it would if it were not sealed.
+        has_new_matches = stamps.owes_sealed_rows and not horizons.is_unread
+        if horizon and not (rebuild or has_new_matches or group.effective_from or group.needs_all_events):
             self._require_sealed_keys()
         self.fresh = self.staged.selection.keys() & self.replay.owed
         self.audit = Audit(self.clock.run_id, self.clock.started_at)
@@ -173,7 +175,7 @@ class Pass:
         is_redefined = any(
             (record.definition, record.requests) != (stamps.definition, stamps.requests) for record in applied
         )
-        return reach is None or self.since < reach or is_redefined
+        return reach is None or self.since < reach or is_redefined or stamps.owes_sealed_rows
 
     def _record_reach(self) -> Iterator[str]:
         if (horizon := self._stamps.horizons.sealed) and self.since == datetime.min:
@@ -182,7 +184,8 @@ class Pass:
             )
             # Sealed rows may now give versions that start at the horizon, which a replay from there would take away.
             reach = just_after(max([horizon, *(row["last_at"] for row in rows)]))
-            yield self._ledger.update(Epoch, {"horizon": reach}, kind="group", name=self._group.name)
+            read = {"horizon": reach, "lookups": self._stamps.sealed_lookups}
+            yield self._ledger.update(Epoch, read, kind="group", name=self._group.name)
 
     def _require_sealed_keys(self) -> None:
         """Refuse to end a key at the horizon, which only a rebuild may do.

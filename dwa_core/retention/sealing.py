@@ -8,7 +8,7 @@ from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim
 from dwa_core.ledger.horizons import horizon_of, just_after
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.owed import looked_up, owed_to
+from dwa_core.ledger.owed import Accepted, LookupWindows, looked_up, owed_to
 from dwa_core.ledger.records import Applied, Delivery, Epoch, File, Slot
 from dwa_core.ledger.services import Dropped, Services
 from dwa_core.project.resolve.published import Published
@@ -53,7 +53,8 @@ class _Sealing:
         if not is_mended or ledger.paused().keys() & claim.epochs.keys():
             return None
         # A delivery moves the horizon only once it is loaded, so that its own rows meet the one before.
-        if any(owed_to(ledger, self.groups, looked_up(ledger, self.groups)).values()):
+        accepted = looked_up(ledger, self.groups)
+        if any(owed_to(ledger, self.groups, accepted).values()) or self._are_sealed_rows_owed(claim, accepted):
             return None
         files, deliveries = ledger.read(File, source=self._name), ledger.read(Delivery, source=self._name)
         applied = ledger.read(Applied, mapping_group=[each.name for each in self.groups]) if self.groups else []
@@ -61,7 +62,7 @@ class _Sealing:
         count = sum(each.delivery_time < horizon and not each.sealed_at for each in deliveries)
         applied = [each for each in applied if each.delivery_time < horizon]
         if count:
-            ledger.commit(self._statements(claim, horizon, files, applied), claim)
+            ledger.commit(self._statements(claim, horizon, files, applied, accepted), claim)
         elif not is_unfinished:
             return None
         pruning = Pruning(self._services, self._published, ledger, self.groups, self._claim)
@@ -74,20 +75,32 @@ class _Sealing:
         others = [PROJECT, *(each.ref for each in self.groups)]
         return self._ledger.claim(self._published.source.ref, self._services.fingerprint, others)
 
+    def _are_sealed_rows_owed(self, claim: Claim, accepted: Accepted) -> bool:
+        """Return whether a group has yet to read the rows that are sealed already."""
+        horizon = claim.own.horizon
+        return horizon is not None and any(
+            not own.horizon or own.lookups != LookupWindows(group, accepted).stamp_before(horizon)
+            for group in self.groups
+            if (own := claim.epochs[group.ref])
+        )
+
     def _held_times(self, files: list[File], deliveries: list[Delivery], applied: list[Applied]) -> Iterator[datetime]:
         """Yield the times that the horizon cannot pass, as what is held there could then never be loaded."""
         yield from (each.delivery_time for each in files if each.status == "held" and not each.sealed_at)
         yield from (each.delivery_time for each in deliveries if each.is_partial and not each.sealed_at)
         yield from (each.delivery_time for each in applied if each.held)
 
-    def _statements(self, claim: Claim, horizon: datetime, files: list[File], applied: list[Applied]) -> Iterator[str]:
+    def _statements(
+        self, claim: Claim, horizon: datetime, files: list[File], applied: list[Applied], accepted: Accepted
+    ) -> Iterator[str]:
         """Yield the statements that seal. The horizons come first, as loads go by those."""
         ledger, moment = self._ledger, now()
         yield ledger.update(Epoch, {"horizon": horizon}, kind="source", name=self._name)
         for group in self.groups:
             times = [just_after(each.last_at) for each in applied if each.mapping_group == group.name]
             reach = max([horizon, *times, claim.epochs[group.ref].horizon or horizon])
-            yield ledger.update(Epoch, {"horizon": reach}, kind="group", name=group.name)
+            read = {"horizon": reach, "lookups": LookupWindows(group, accepted).stamp_before(horizon)}
+            yield ledger.update(Epoch, read, kind="group", name=group.name)
         # A repeat is sealed with the content that it repeats, whatever its own time.
         ranked = sorted(files, key=lambda each: (each.path, each.modified_at, each.file_id))
         runs = same_contents(each for each in ranked if each.status != "retracted")
