@@ -5,20 +5,24 @@ FOR_TESTS := .venv/.tests .tools/azurite/.installed .tools/.programs
 # Each process would otherwise compile DWA and the tests anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-emulators test-all test-host test-dbt test-live faults soak lint docs zip bench
+.PHONY: demo test test-console test-emulators test-all test-host test-dbt test-live faults soak lint docs zip bench
 
 demo: .venv/.runs
 	$(BIN)/dwa demo
 
 test: $(FOR_TESTS)
-	$(PYTEST) -m "not emulator" $(ARGS)
+	$(PYTEST) -m "not emulator and not browser" $(ARGS)
+
+# The console and the pages of `dwa docs`, in Chromium.
+test-console: $(FOR_TESTS) .tools/.browser
+	$(PYTEST) -m "browser and not emulator" $(ARGS)
 
 # Snowflake and Databricks, whose emulators are ten times slower than the real engines.
 test-emulators: $(FOR_TESTS)
 	$(PYTEST) -m emulator $(ARGS)
 
-# Both, with every shared test on the emulators, which takes several times as long.
-test-all: $(FOR_TESTS)
+# All three, with every shared test on the emulators, which takes several times as long.
+test-all: $(FOR_TESTS) .tools/.browser
 	DWA_TEST_ALL=1 DWA_TEST_SEEDS=10 $(PYTEST) $(ARGS)
 
 # The app in Microsoft's Python worker, as Flex Consumption has it: with a small disk and a read-only folder.
@@ -98,6 +102,9 @@ bench: $(FOR_TESTS)
 	command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || $(call apt,postgresql)
 	PATH=$$PATH:/usr/sbin; command -v mariadbd && command -v mariadb-install-db || $(call apt,--no-install-recommends mariadb-server)
 	test "$$(uname)" != Linux || /sbin/ldconfig -p | grep -q libltdl.so.7 || $(call apt,libltdl7 libgssapi-krb5-2)
+	mkdir -p $(@D) && touch $@
+
+.tools/.browser: Makefile
 	command -v chromium-headless-shell || ! grep -qs '^ID=debian' /etc/os-release || $(call apt,chromium-headless-shell)
 	command -v chromium-headless-shell || command -v chromium || command -v chromium-browser || command -v google-chrome || $(call apt,chromium)
 	mkdir -p $(@D) && touch $@

@@ -64,7 +64,7 @@ def chromium():
     # The shell is the same engine without a window, whose own pages cost more than most of the console's do.
     programs = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     found = next(filter(None, map(shutil.which, programs)), None)
-    assert found, "Chromium is not installed. `make test` installs it."
+    assert found, "Chromium is not installed. `make test-console` installs it."
     with sync_playwright() as playwright:
         # No name resolves, so that neither a page nor the browser itself can reach beyond this machine.
         browser = playwright.chromium.launch(

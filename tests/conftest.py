@@ -71,6 +71,8 @@ def pytest_collection_modifyitems(config, items):
 
     for item in (each for each in items if engine_of(each) in ("snowflake", "databricks")):
         item.add_marker("emulator")
+    for item in (each for each in items if "browser" in each.fixturenames):
+        item.add_marker("browser")
 
     def is_left_out(item):
         if (engine := engine_of(item)) == "live":
