@@ -5,23 +5,27 @@ FOR_TESTS := .venv/.tests .tools/azurite/.installed .tools/.programs
 # Each process would otherwise compile DWA and the tests anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-console test-emulators test-all test-host test-dbt test-live faults soak lint docs zip bench
+.PHONY: demo test test-console test-azure test-emulators test-all test-host test-dbt test-live faults soak lint docs zip bench
 
 demo: .venv/.runs
 	$(BIN)/dwa demo
 
 test: $(FOR_TESTS)
-	$(PYTEST) -m "not emulator and not browser" $(ARGS)
+	$(PYTEST) -m "not emulator and not browser" --ignore tests/hosting $(ARGS)
 
 # The console and the pages of `dwa docs`, in Chromium.
 test-console: $(FOR_TESTS) .tools/.browser
 	$(PYTEST) -m "browser and not emulator" $(ARGS)
 
+# The function app and cloud storage, on Azurite.
+test-azure: $(FOR_TESTS)
+	$(PYTEST) -m "not emulator and not browser" tests/hosting $(ARGS)
+
 # Snowflake and Databricks, whose emulators are ten times slower than the real engines.
 test-emulators: $(FOR_TESTS)
 	$(PYTEST) -m emulator $(ARGS)
 
-# All three, with every shared test on the emulators, which takes several times as long.
+# All four, with every shared test on the emulators, which takes several times as long.
 test-all: $(FOR_TESTS) .tools/.browser
 	DWA_TEST_ALL=1 DWA_TEST_SEEDS=10 $(PYTEST) $(ARGS)
 
