@@ -122,4 +122,6 @@ def _classified() -> Iterator[None]:
         is_away = not state and isinstance(error, psycopg.OperationalError)
         if state.startswith(_TRANSIENT) or (is_away and not any(words in message for words in _REFUSED_LOGIN)):
             raise TransientError(f"PostgreSQL: {message}") from None
+        if state == "54000" and message.startswith("index row"):
+            message += ". A key can have about 2,700 bytes at most. Correct or retract the file with a longer one"
         raise (DataError if state.startswith(("22", "23", "P0")) else WarehouseError)(message) from None

@@ -242,3 +242,11 @@ def test_text_that_means_something_to_copy_stays_text(site):
     lines = [json.dumps({"id": number, "v": value}) for number, value in enumerate(values)]
     site.simple().land("t_2026-01-01.jsonl", "\n".join(lines)).load()
     assert site.table("published.t", "id, v") == list(enumerate(values))
+
+
+def test_a_key_that_no_index_takes_fails_with_the_way_out(site):
+    site.declare(source("t", "id", "v"), model("Thing", "*Id", "V"), group("t", "id>Thing.Id", "v>Thing.V"))
+    site.deliver(1, "1,a").deliver(2, f"{token_hex(2000)},b")
+    assert "Correct or retract the file with a longer one" in site.command("run").output
+    assert site.command("retract", "t_2026-01-02.csv").exit_code == 0
+    assert site.table("core.thing", "id, v") == [("1", "a")]
