@@ -66,7 +66,8 @@ def mart_facts(mart: Mart, project: Project) -> Iterator[Fact]:
     for role in mart.roles:
         own = column_refs(mart.ref, [role.column])
         yield Fact("marts.columns.dataType", own, (str(role.column.type),))
-        yield Fact("marts.dimensions.by", own, (role.dimension.ref, *_by(mart, role), *_formula(mart, role.as_of)))
+        as_of = (*_formula(mart, role.as_of), *role.day_zones)
+        yield Fact("marts.dimensions.by", own, (role.dimension.ref, *_by(mart, role), *as_of))
     for technical in mart.technical:
         yield from _technical_facts(mart, technical, keeps_versions)
     for fact, role, stand_ins in project.searched_by(mart):

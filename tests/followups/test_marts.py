@@ -209,6 +209,28 @@ def test_a_mistake_in_a_mart_is_named_with_its_fix(site, change, message):
 
 
 @pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo"])
+def test_a_fact_as_of_a_day_finds_the_version_of_that_days_file_in_any_zone(site, zone):
+    site.declare(
+        [source("t", "id", "v", timeZone=zone), source("s", "id", "thing", "day:Date")],
+        [model("Thing", "*Id", "V"), model("Sale", "*Id", "Day:Date", relations=[{"to": "Thing"}])],
+        [group("t", "id>Thing.Id", "v>Thing.V"), group("s", "id>Sale.Id", "thing>Thing.Id", "day>Sale.Day")],
+    )
+    uses = [
+        {"dimension": "DimThing", "asOf": "Day"},
+        {"dimension": "DimThing", "name": "Calculated", "asOf": "COALESCE(Day, Day)"},
+    ]
+    dimension = {"kind": "dimension", "from": "Thing", "columns": [{"name": "V", "changeType": "type2"}]}
+    fact = {"name": "Sold", "kind": "fact", "from": "Sale", "dimensions": uses}
+    site.write("marts/all.yaml", [{"name": "DimThing"} | dimension, fact])
+    days = ["0001-01-01", "2026-01-04", "2026-01-05", "2026-01-06", "9999-12-31", ""]
+    site.land("s_2026-01-06.csv", "id,thing,day\n" + "".join(f"{n},1,{day}\n" for n, day in enumerate(days)))
+    site.deliver(1, "1,a").deliver(5, "1,b").deliver(6, "1,c").load()
+    joined = "mart.sold s JOIN mart.dim_thing d USING (dim_thing_key) WHERE s.calculated_key = dim_thing_key"
+    assert "".join(v for _, v in site.table(joined, "s.id, d.v")) == "aabccc"
+
+
+@pytest.mark.engines("duckdb", "postgres")
 def test_chinooks_sales_star_needs_no_sql(site, public_data):
     folder = public_data("chinook")
     names = [

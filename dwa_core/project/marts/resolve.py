@@ -13,6 +13,7 @@ from dwa_core.project.resolve.bindings import reported
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.expressions import ExpressionError, with_names
 from dwa_core.project.resolve.project import Project
+from dwa_core.project.resolve.resolved import Entity
 from dwa_core.project.resolve.statements import single_query
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.configurations import END, START, Configurations
@@ -106,8 +107,7 @@ class _Resolver:
         spec = self._spec
         if not isinstance(self._basis, SnapshotBasis) or "time_zone" in spec.model_fields_set:
             return spec
-        targets = self._project.targets_of(self._basis.end(()))
-        zones = {self._project.groups[target.group.name].source.time_zone for target in targets}
+        zones = self._zones_of(self._basis.end(()))
         if len(zones) > 1:
             raise ExpressionError(
                 f"the days of its sources end at different times, in {' and '.join(sorted(zones))}",
@@ -291,7 +291,7 @@ class _Resolver:
             for term, column in zip(terms, dimension.key_columns, strict=True)
         )
         own = Column(name, INTEGER, f"Refers to {dimension.name}.", PLAIN.column(use.name or dimension.name, "key"))
-        role = Role(dimension, own, by, as_of, next(iter(hops), None), False)
+        role = Role(dimension, own, by, as_of, next(iter(hops), None), False, self._day_zones(as_of, dimension))
         # A snapshot's rows may refer to a key that no live row does any more, and that core has therefore forgotten.
         is_own = role.hop and [term.name for term in terms] == [
             column.name for column in self._basis.hops[0].entity.key
@@ -301,6 +301,16 @@ class _Resolver:
         if dimension.infers:
             self._require_masked_members(terms, dimension)
         return role
+
+    def _day_zones(self, as_of: Formula | None, dimension: Mart) -> tuple[str, ...]:
+        """List the zones of a dimension's sources if `as_of` is a day, so that it finds the files of that day."""
+        zones = {zone for hop in dimension.hops for zone in self._zones_of(hop.entity)}
+        is_local_day = as_of and zones - {"UTC"} and self._type_of(as_of)[0].kind == "Date"
+        return tuple(sorted(zones)) if is_local_day else ()
+
+    def _zones_of(self, entity: Entity) -> set[str]:
+        """Return the time zones of the sources that load an object."""
+        return {self._project.groups[target.group.name].source.time_zone for target in self._project.targets_of(entity)}
 
     def _require_masked_members(self, terms: list[Term], dimension: Mart) -> None:
         """Refuse to infer members from sensitive values into a key that is not masked."""

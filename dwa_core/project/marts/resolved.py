@@ -165,6 +165,8 @@ class Role:
     """This hop has all columns of `by`."""
     follows_relation: bool
     """If this is true, core has an inferred row for any member that is missing."""
+    day_zones: tuple[str, ...] = ()
+    """If `as_of` is a day, it starts at the last of these zones' midnights. With none, it is taken as it is."""
 
 
 @frozen
