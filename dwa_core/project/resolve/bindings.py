@@ -94,7 +94,9 @@ class Binder:
                 problem = f"{instance} has no business key, so the elements of a list could not be told apart"
                 self._problems.add(place, problem, "Set businessKey: true on the attributes that identify it.")
             for part in (part for part in parts if all(binding.attribute != part for binding in own)):
-                yield Binding(Value(self._scope.require(part.filled_by)), place, None, instance, part)
+                # Not through the scope, where a file's own column of that name would win.
+                (provided,) = (field for field in self._scope.provided if field.column.name == part.filled_by)
+                yield Binding(Value(provided), place, None, instance, part)
 
     def _value(self, mapping: Mapping, place: Place) -> Value:
         field = calculation = predicate = unchanged = None
