@@ -21,6 +21,7 @@ from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.published import Steps, label
 from dwa_core.project.spec.naming import Naming, words
 from dwa_core.project.spec.source import LIST, dotted, lists_along
+from dwa_core.project.spec.technical_columns import PATH, ROW
 
 
 @dataclass
@@ -76,6 +77,8 @@ class _Drafter:
         self._objects: dict[Steps, _Object] = {}
         self._keys: dict[Steps, list[Profiled]] = {}
         self._mappings: list[Values] = []
+        # Plain rows that have no key are told apart by their place in the file, so that equal ones all count.
+        self._is_keyless = draft.profile.keys == {(): []} and not draft.profile.feed
 
     def declare_keys(self) -> None:
         """Name each object and its key. All drafts do so before any maps its fields, so that relations are found."""
@@ -85,6 +88,11 @@ class _Drafter:
             if not fields or (level and above not in self._objects):
                 continue
             name = self._object_name(level, above)
+            if self._is_keyless:
+                self._ask(f"Nothing tells the rows of {name} apart, so each row of each file counts. What is its key?")
+                self._keys[level] = []
+                self._objects[level] = self._known[name] = _Object(name, [])
+                continue
             if not found_key:
                 self._ask(f"Nothing tells the rows of {name} apart, so rows that agree count as one. What is its key?")
             elif not all(column.is_id for column in found_key) and not level and not self._draft.has_given_key:
@@ -120,7 +128,8 @@ class _Drafter:
         draft.source |= {"recordsAt": draft.profile.records_at} if draft.profile.records_at else {}
         draft.source |= {"levels": names} if (names := _level_names(list(draft.profile.keys))) else {}
         draft.source["fields"] = with_aliases([self._field(column) for column in fields], fields)
-        is_full = dataset.is_snapshot and not draft.profile.feed
+        hides_place = self._is_keyless and any(column.key.lower() in (PATH.name, ROW.name) for column in fields)
+        is_full = dataset.is_snapshot and not draft.profile.feed and not hides_place
         if not self._map_many_to_many():
             for level, drafted in self._objects.items():
                 draft.objects.append(self._object(level, drafted, is_full=is_full))
@@ -130,7 +139,7 @@ class _Drafter:
             draft.group["mappings"] = self._mappings
         if draft.profile.feed:
             add_change_feed(draft.profile, draft.source, draft.group)
-        elif "%Y" in dataset.pattern and draft.objects:
+        elif "%Y" in dataset.pattern and draft.objects and not self._is_keyless:
             self._ask("Does each file list all rows? Then set loadingPattern: full. `dwa advise` helps to choose.")
         elif not is_full and draft.objects:
             self._ask("Each file adds rows and deletes none. If a marker ends each whole export, set completeWhen.")
@@ -187,9 +196,16 @@ class _Drafter:
                     self._ask(
                         f"Does {column.key} refer to another object? Then give {drafted.name} a named relation to that."
                     )
+        if self._is_keyless and is_full:
+            # Only a transaction gets such a key by itself, and that would keep the rows of earlier snapshots.
+            in_parts = [("SourcePath", "Varchar", PATH.name)] if self._draft.dataset.markers else []
+            for name, kind, filled_by in [*in_parts, ("SourceRow", "Integer", ROW.name)]:
+                name = unused_name(name, [str(attribute["name"]) for attribute in attributes])
+                attributes.append(attribute_values(name, kind) | {"businessKey": True})
+                mappings.append({"from": filled_by, "to": f"{drafted.name}.{name}"})
         self._mappings += mappings
         drafted.item |= {"name": drafted.name, "description": f"From the source {self._draft.name}."}
-        drafted.item |= {"loadingPattern": "full"} if is_full else {}
+        drafted.item |= {"loadingPattern": "full" if is_full else "transaction"} if is_full or self._is_keyless else {}
         drafted.item |= {"attributes": attributes, **({"relations": relations} if relations else {})}
         return drafted.item
 

@@ -76,7 +76,16 @@ def test_nothing_is_overwritten_and_odd_headers_still_load(fresh, tmp_path):
     before = (fresh.folder / "sources/example.yaml").read_text()
     assert "What is its key?" in infer(fresh, path)["questions"][0]
     assert ((fresh.folder / "sources/example.yaml").read_text(), infer(fresh, path)["written"]) == (before, [])
-    assert len(fresh.load().table("core.example")) == 1
+    assert len(fresh.load().table("core.example")) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "total"), [("bank.csv", "bank.csv", 4), ("bank_2026-03-01.csv", "bank_2026-03-02.csv", 10)]
+)
+def test_equal_rows_of_a_file_with_no_key_all_count(fresh, tmp_path, first, second, total):
+    infer(fresh, sample(tmp_path, first, "text,amount\ntea,3\ntea,3\n"))
+    assert fresh.load().table("core.bank", "SUM(amount)") == [(6,)]
+    assert fresh.land(second, "text,amount\n,4\n").load().table("core.bank", "SUM(amount)") == [(total,)]
 
 
 def test_a_sample_that_cannot_be_read_names_the_option(fresh, tmp_path):
