@@ -47,8 +47,6 @@ def add_change_feed(profile: Profile, source: Values, group: Values) -> None:
         else:
             mappings += [{"from": field.key, "sortOrder": rank} for rank, field in enumerate(feed.order, 1)]
         group["mappings"] = mappings
-    keys = " and ".join(key.key for key in profile.keys[()])
-    profile.notes.append(f"A change feed repeats its keys, so the samples cannot prove one. Is it {keys}?")
 
 
 def _map_keys_from_before(profile: Profile, feed: Feed, mappings: list[Values]) -> list[Profiled]:

@@ -57,6 +57,14 @@ def attribute_name(found: Profiled, level: Steps) -> str:
     return f"Source{name}" if words(name)[0] == "dwa" else name
 
 
+def is_own_id(key: list[Profiled], object_name: str) -> bool:
+    """Return whether a key is named as an object's own, as `id` and `order_id` are for Order, and `sku` is not."""
+    if len(key) != 1 or not key[0].is_id:
+        return False
+    name, owner = words(attribute_name(key[0], key[0].level)), words(object_name)
+    return name in (["id"], ["uuid"], ["guid"], owner[-1:]) or name[:-1] in (owner, owner[-1:])
+
+
 def pascal(*names: str) -> str:
     """Join the words of some names in Pascal case, as `order_line` gives `OrderLine`."""
     return "".join(word.capitalize() for word in words(*names))[:LONGEST_NAME]

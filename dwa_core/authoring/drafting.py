@@ -9,16 +9,18 @@ from dwa_core.authoring.draft_names import (
     attribute_name,
     attribute_values,
     field_values,
+    is_own_id,
     pascal,
     singular,
     unused_name,
     with_aliases,
 )
 from dwa_core.authoring.values import Values
+from dwa_core.errors import InvalidCallError
 from dwa_core.intake.column_types import Profiled
 from dwa_core.intake.profile import Profile
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.published import Steps, label
+from dwa_core.project.resolve.published import Steps, label, position_in
 from dwa_core.project.spec.naming import Naming, words
 from dwa_core.project.spec.source import LIST, dotted, lists_along
 from dwa_core.project.spec.technical_columns import PATH, ROW
@@ -76,9 +78,15 @@ class _Drafter:
         self._draft, self._known, self._project = draft, known, project
         self._objects: dict[Steps, _Object] = {}
         self._keys: dict[Steps, list[Profiled]] = {}
+        self._filled_by: dict[Steps, list[str]] = {}
+        """For each level, this has the name that each part of its key is mapped from."""
         self._mappings: list[Values] = []
-        # Plain rows that have no key are told apart by their place in the file, so that equal ones all count.
-        self._is_keyless = draft.profile.keys == {(): []} and not draft.profile.feed
+        # Records that have no key are told apart by their place in the file, so that equal ones all count.
+        self._is_keyless = not draft.profile.keys.get(()) and not draft.profile.feed
+        self._hides_place = self._is_keyless and any(
+            column.key.lower() in (PATH.name, ROW.name) for column in draft.profile.fields
+        )
+        self._is_full = draft.dataset.is_snapshot and not draft.profile.feed and not self._hides_place
 
     def declare_keys(self) -> None:
         """Name each object and its key. All drafts do so before any maps its fields, so that relations are found."""
@@ -86,29 +94,43 @@ class _Drafter:
             above = lists_along(level)[-2] if level else ()
             fields = [column for column in self._draft.profile.fields if column.level == level]
             if not fields or (level and above not in self._objects):
+                if fields:
+                    self._ask(f"{label(level)} is only published, as no object is drafted for what it is in.")
                 continue
             name = self._object_name(level, above)
-            if self._is_keyless:
+            is_id = all(column.is_id for column in found_key)
+            # Other values, such as a product's id, may differ within each list of the samples by chance.
+            self._keys[level] = key = found_key if not level or is_own_id(found_key, name) else []
+            if not key and not level:
                 self._ask(f"Nothing tells the rows of {name} apart, so each row of each file counts. What is its key?")
-                self._keys[level] = []
-                self._objects[level] = self._known[name] = _Object(name, [])
-                continue
-            if not found_key:
-                self._ask(f"Nothing tells the rows of {name} apart, so rows that agree count as one. What is its key?")
-            elif not all(column.is_id for column in found_key) and not level and not self._draft.has_given_key:
-                keys = " and ".join(column.key for column in found_key)
-                self._ask(f"Does {keys} identify a {name}? It does in the samples.")
-            if not (key := found_key or [column for column in fields if column.is_filled]):
-                continue
-            self._keys[level] = [*(self._keys[above] if level else []), *key]
-            parts = []
+            elif not is_id and not level and not self._draft.has_given_key:
+                self._ask(
+                    f"Does {' and '.join(column.key for column in key)} identify a {name}? It does in the samples."
+                )
+            own = [(attribute_name(column, level), column.data_type, column.key) for column in key]
             if level:
-                parent = self._objects[above]
-                parts = [(_as_reference(parent.name, part), data_type) for part, data_type in parent.key]
-            for column in key:
-                taken = [part for part, _ in parts]
-                parts.append((unused_name(attribute_name(column, level), taken), column.data_type))
+                own = [*self._inherited_key(above), *(own or [("Position", "Integer", position_in(level).key)])]
+            parts: list[tuple[str, str]] = []
+            for part, data_type, _ in own:
+                parts.append((unused_name(part, [taken for taken, _ in parts]), data_type))
+            self._filled_by[level] = [filled_by for _, _, filled_by in own]
             self._objects[level] = self._known[name] = _Object(name, parts)
+
+    def _inherited_key(self, above: Steps) -> list[tuple[str, str, str]]:
+        """Return the name, type and origin of each part of the key that a list's object has from the one above it."""
+        if self._hides_place:
+            raise InvalidCallError(
+                f"{self._draft.name} has no key, and a field of its own is called {PATH.name} or {ROW.name}. "
+                "Name the fields that identify a record with --key."
+            )
+        parent = self._objects[above]
+        parts = [(*part, filled_by) for part, filled_by in zip(parent.key, self._filled_by[above], strict=True)]
+        return [(_as_reference(parent.name, part), kind, origin) for part, kind, origin in parts or self._place()]
+
+    def _place(self) -> list[tuple[str, str, str]]:
+        """Return the name, type and origin of each part of a record's place. A lone snapshot needs no path."""
+        has_path = self._draft.dataset.markers or not self._is_full
+        return [*([("SourcePath", "Varchar", PATH.name)] if has_path else []), ("SourceRow", "Integer", ROW.name)]
 
     def _object_name(self, level: Steps, above: Steps) -> str:
         if level:
@@ -128,8 +150,7 @@ class _Drafter:
         draft.source |= {"recordsAt": draft.profile.records_at} if draft.profile.records_at else {}
         draft.source |= {"levels": names} if (names := _level_names(list(draft.profile.keys))) else {}
         draft.source["fields"] = with_aliases([self._field(column) for column in fields], fields)
-        hides_place = self._is_keyless and any(column.key.lower() in (PATH.name, ROW.name) for column in fields)
-        is_full = dataset.is_snapshot and not draft.profile.feed and not hides_place
+        is_full = self._is_full
         if not self._map_many_to_many():
             for level, drafted in self._objects.items():
                 draft.objects.append(self._object(level, drafted, is_full=is_full))
@@ -139,6 +160,9 @@ class _Drafter:
             draft.group["mappings"] = self._mappings
         if draft.profile.feed:
             add_change_feed(draft.profile, draft.source, draft.group)
+            if not draft.has_given_key:
+                keys = " and ".join(key.key for key in draft.profile.keys[()])
+                self._ask(f"A change feed repeats its keys, so the samples cannot prove one. Is it {keys}?")
         elif "%Y" in dataset.pattern and draft.objects and not self._is_keyless:
             self._ask("Does each file list all rows? Then set loadingPattern: full. `dwa advise` helps to choose.")
         elif not is_full and draft.objects:
@@ -177,8 +201,8 @@ class _Drafter:
         relations = drafted.item.pop("relations", [])
         attributes = [attribute_values(name, kind) | {"businessKey": True} for name, kind in drafted.key]
         mappings = [
-            {"from": column.key, "to": f"{drafted.name}.{name}"}
-            for column, (name, _) in zip(self._keys[level], drafted.key, strict=True)
+            {"from": filled_by, "to": f"{drafted.name}.{name}"}
+            for filled_by, (name, _) in zip(self._filled_by[level], drafted.key, strict=True)
         ]
         relations += [{"to": self._objects[lists_along(level)[-2]].name}] if level else []
         for column in (column for column in self._draft.profile.fields if column.level == level):
@@ -196,10 +220,9 @@ class _Drafter:
                     self._ask(
                         f"Does {column.key} refer to another object? Then give {drafted.name} a named relation to that."
                     )
-        if self._is_keyless and is_full:
+        if self._is_keyless and is_full and not level:
             # Only a transaction gets such a key by itself, and that would keep the rows of earlier snapshots.
-            in_parts = [("SourcePath", "Varchar", PATH.name)] if self._draft.dataset.markers else []
-            for name, kind, filled_by in [*in_parts, ("SourceRow", "Integer", ROW.name)]:
+            for name, kind, filled_by in self._place():
                 name = unused_name(name, [str(attribute["name"]) for attribute in attributes])
                 attributes.append(attribute_values(name, kind) | {"businessKey": True})
                 mappings.append({"from": filled_by, "to": f"{drafted.name}.{name}"})

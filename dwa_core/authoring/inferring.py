@@ -6,7 +6,8 @@ from pathlib import Path
 
 from dwa_core.authoring.datasets import MARKER, Dataset, datasets_of, delta_folders
 from dwa_core.authoring.draft_files import Inferred, name_apart, write_valid
-from dwa_core.authoring.drafting import draft_all
+from dwa_core.authoring.draft_names import is_own_id, singular
+from dwa_core.authoring.drafting import FileDraft, draft_all
 from dwa_core.authoring.profiling import SampleError, SampleProfiler
 from dwa_core.errors import InvalidCallError
 from dwa_core.intake.formats import type_of
@@ -14,10 +15,13 @@ from dwa_core.intake.packing import compression_of
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.spec.formats import Format
 from dwa_core.project.spec.locations import local_path
+from dwa_core.project.spec.naming import loose
 from dwa_core.project.spec.paths import is_data, is_listed
 
 
-def infer(project: Project, files: Sequence[Path], encoding: str, headers: Sequence[str]) -> Inferred:
+def infer(
+    project: Project, files: Sequence[Path], encoding: str, headers: Sequence[str], key: Sequence[str] = ()
+) -> Inferred:
     """Draft sources, objects and groups for the files, and write them into the project.
 
     It overwrites nothing. Files from elsewhere are copied into the published folder, if that is local.
@@ -43,12 +47,33 @@ def infer(project: Project, files: Sequence[Path], encoding: str, headers: Seque
     except SampleError as error:
         reason = error.reason.replace("Set format.encoding to", "Infer it by itself, and give --encoding as")
         raise SampleError(error.subject, reason) from None
+    _choose_keys(drafts, key)
     name_apart(drafts, project)
     draft_all(drafts, project)
     written = write_valid(project.folder, drafts)
     copied = _copy(samples, datasets, landing) if landing else []
     questions = [f"{draft.name}: {question}" for draft in drafts for question in dict.fromkeys(draft.questions)]
     return Inferred(written, copied, sorted(skipped), [name for name in new if name not in known], questions)
+
+
+def _choose_keys(drafts: list[FileDraft], key: Sequence[str]) -> None:
+    """Give the key to each draft that has its fields, and refuse a change feed whose key would be a guess."""
+    wanted = list(dict.fromkeys(map(loose, key)))
+    for draft in drafts:
+        own = sorted((field for field in draft.profile.fields if not field.level), key=lambda field: -len(field.steps))
+        # Of several fields with one name, the least nested is meant.
+        fields = {loose(field.name): field for field in own} | {loose(field.key): field for field in own}
+        if wanted and set(wanted) <= set(fields):
+            draft.profile.keys[()], draft.has_given_key = [fields[name] for name in wanted], True
+    if wanted and drafts and not any(draft.has_given_key for draft in drafts):
+        raise InvalidCallError(f"No sample has {' and '.join(key)} outside its lists. Check the spelling of --key.")
+    for draft in drafts:
+        if draft.profile.feed and not (draft.has_given_key or is_own_id(draft.profile.keys[()], singular(draft.name))):
+            raise SampleError(
+                draft.dataset.pattern,
+                "a change feed repeats its keys, so the samples cannot show which fields identify a row. "
+                "Infer it by itself, and name each of them with --key.",
+            )
 
 
 def _known_encoding(encoding: str) -> str:

@@ -12,7 +12,7 @@ from dwa_core.frozen import frozen
 from dwa_core.project.resolve.bindings import Binder
 from dwa_core.project.resolve.expressions import Scope
 from dwa_core.project.resolve.lookups import resolve_lookups
-from dwa_core.project.resolve.published import PROVIDED, Field, Provided, resolve_sources
+from dwa_core.project.resolve.published import Field, Provided, resolve_sources
 from dwa_core.project.spec.mapping import MappingGroup, split_target
 from dwa_core.project.spec.model import Attribute, ModelObject, PlaceInFile
 from dwa_core.project.spec.naming import Naming, words
@@ -91,7 +91,7 @@ def describe_group(snapshot: Snapshot, group: Values, also: Sequence[str] = ()) 
         if not isinstance(attribute, PlaceInFile)
         if (name, attribute.name, None) not in taken and (key := _best_field(scope.fields, objects[name], attribute))
     ]
-    return GroupDescription(list(map(_shown, (*scope.fields, *PROVIDED))), links, orphans, missing, suggestions)
+    return GroupDescription(list(map(_shown, (*scope.fields, *scope.provided))), links, orphans, missing, suggestions)
 
 
 def _links(snapshot: Snapshot, scope: Scope, group: Values) -> tuple[list[Link], list[Orphan]]:
@@ -100,8 +100,8 @@ def _links(snapshot: Snapshot, scope: Scope, group: Values) -> tuple[list[Link],
     for position, mapping in enumerate(as_list(group.get("mappings"))):
         if not isinstance(mapping, dict):
             continue
-        provided = next((field for field in PROVIDED if field.key == str(mapping.get("from")).lower()), None)
-        field = (scope.find(str(mapping["from"])) or provided) if "from" in mapping else None
+        origin = str(mapping.get("from"))
+        field = (scope.find(origin) or scope.find_provided(origin)) if "from" in mapping else None
         name, attribute = split_target(str(mapping.get("to", "")), objects)
         label = f"{mapping.get('from', mapping.get('value'))} → {mapping.get('to', 'a filter or a sort')}"
         if "from" in mapping and not field:
@@ -145,7 +145,7 @@ def _scope(snapshot: Snapshot, group: Values) -> Scope:
     if problems.found:
         raise InvalidCallError(f"A lookup is not valid: {problems.found[0].problem}. {problems.found[0].fix}")
     # Finding a field parses no SQL, so the dialect plays no part.
-    return Scope([*published[spec.item.source].fields, *looked_up], "")
+    return Scope([*published[spec.item.source].fields, *looked_up], "", published[spec.item.source].provided)
 
 
 def _automatic(snapshot: Snapshot, scope: Scope, name: str) -> Iterator[Link]:

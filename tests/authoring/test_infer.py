@@ -165,3 +165,41 @@ def test_files_that_are_dated_day_first_make_one_source(fresh, tmp_path):
     infer(fresh, *(sample(tmp_path, f"loans_{day}.03.2026.csv", f"id,v\n1,{day}\n") for day in (14, 15)))
     assert declared(fresh, "sources/loans.yaml")["path"] == "loans_%d.%m.%Y.csv"
     assert len(fresh.load().table("dwa.deliveries")) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "counts"),
+    [("tabs.jsonl", "tabs.jsonl", [1, 1, 0]), ("tabs_2026-03-01.jsonl", "tabs_2026-03-02.jsonl", [3, 5, 8])],
+)
+def test_equal_records_and_equal_elements_all_count(fresh, tmp_path, first, second, counts):
+    record = json.dumps({"by": "Ada", "Rounds": [{"price": 3, "tips": [1, 1]}] * 2})
+    infer(fresh, sample(tmp_path, first, f"{record}\n{record}\n"))
+    tables = ["core.tab", "core.tab_round", "core.tab_round_tip"]
+    assert [len(fresh.load().table(table)) for table in tables] == [2, 4, 8]
+    fresh.land(second, '{"by": "Bo", "Rounds": [{"price": 4, "tips": []}]}').load()
+    assert [len(fresh.table(table)) for table in tables] == counts
+
+
+def test_a_list_with_no_id_keeps_values_that_repeat_later_and_is_replaced_whole(fresh, tmp_path):
+    infer(fresh, sample(tmp_path, "games_2026-03-01.jsonl", '{"id": 1, "scores": [1, 2, 3], "buys": [{"sku": "a"}]}'))
+    later = '{"id": 1, "scores": [5, 5], "buys": [{"sku": "a"}, {"sku": "a"}]}'
+    fresh.load().land("games_2026-03-02.jsonl", later).load()
+    assert fresh.table("core.game_score", "game_id, position, value") == [(1, 1, 5), (1, 2, 5)]
+    assert fresh.table("core.game_buy", "position, sku") == [(1, "a"), (2, "a")]
+
+
+def test_a_change_feed_with_no_evident_key_is_refused_until_it_is_given(fresh, tmp_path):
+    path = sample(tmp_path, "order_lines.csv", "Op,order_id,line,qty\nI,1,1,5\nI,1,2,6\nU,1,1,7\n")
+    for given in ([], ["--key", "nothing"]):
+        result = fresh.command("infer", str(path), *given)
+        assert (result.exit_code, "--key" in result.output) == (2, True)
+    infer(fresh, path, "--key", "order_id", "--key", "line")
+    assert fresh.load().table("core.order_line", "line, qty") == [(1, 7), (2, 6)]
+
+
+@pytest.mark.parametrize("tips", [[1, 2], [1, 1, 1]])
+def test_a_keyless_log_that_is_overwritten_only_in_a_list_is_held(site, tmp_path, tips):
+    infer(site, sample(tmp_path, "tabs/part-0.jsonl", '{"price": 1.5, "tips": [1, 1]}\n').parent)
+    site.load().land("tabs/part-0.jsonl", json.dumps({"price": 1.5, "tips": tips}) + "\n")
+    assert "its row 1 differs" in site.command("run").output
+    assert site.table("core.tab_tip", "position, value") == [(1, 1), (2, 1)]

@@ -37,7 +37,8 @@ def init(call: Call, folder: Path | None) -> None:
 @click.argument("given", metavar="FILES... | URL TABLES...", nargs=-1, required=True)
 @click.option("--encoding", default="utf-8", show_default=True, help="What the CSV and JSON files are saved as.")
 @click.option("--header", metavar="NAME", multiple=True, help="A column's name, where the header is in doubt.")
-def infer(call: Call, given: tuple[str, ...], encoding: str, header: tuple[str, ...]) -> None:
+@click.option("--key", metavar="NAME", multiple=True, help="A field of the key, in the files that have all of them.")
+def infer(call: Call, given: tuple[str, ...], encoding: str, header: tuple[str, ...], key: tuple[str, ...]) -> None:
     """Draft sources, objects, relations and groups from sample FILES or folders, or from a database's TABLES.
 
     Files are copied into a local published folder. Tables are drafted from their columns and keys. Nothing is
@@ -49,6 +50,8 @@ def infer(call: Call, given: tuple[str, ...], encoding: str, header: tuple[str, 
     if "://" in given[0] or given[0].startswith("${"):
         from dwa_core.authoring.source_tables import infer_tables
 
+        if key:
+            raise click.UsageError("--key is for files. A table is drafted with the key that its database declares.")
         inferred = infer_tables(call.project(expands=False), given[0], given[1:])
     elif any("://" in name or ("@" in name and not Path(name).exists()) for name in given):
         raise click.UsageError("Name files that exist, or first a URL such as postgresql://user@host/database.")
@@ -56,7 +59,9 @@ def infer(call: Call, given: tuple[str, ...], encoding: str, header: tuple[str, 
         from dwa_core.authoring import inferring
 
         files = [click.Path(exists=True).convert(name, None, None) for name in given]
-        inferred = inferring.infer(call.project(expands=False), [Path(str(file)) for file in files], encoding, header)
+        inferred = inferring.infer(
+            call.project(expands=False), [Path(str(file)) for file in files], encoding, header, key
+        )
     report_inferred(inferred, json=call.json)
 
 

@@ -73,11 +73,13 @@ class Scope:
                 found.setdefault(name, []).append(field)
         return found
 
+    def find_provided(self, name: str) -> Field | None:
+        """Return the value that DWA provides under a name, such as `dwa_path`."""
+        return next((field for field in self.provided if field.key.lower() == name.replace(LIST, "").lower()), None)
+
     def require(self, name: str, near: Field | None = None) -> Field:
-        if field := self.find(name, near):
+        if field := self.find(name, near) or self.find_provided(name):
             return field
-        if provided := [other for other in self.provided if other.key == name.lower()]:
-            return provided[0]
         if rivals := [other.key for other in self.fields if other.spec.field_key == name]:
             raise ExpressionError(f'"{name}" could be {" or ".join(rivals)}', "Write its path.")
         keys = [field.key for field in self.fields]

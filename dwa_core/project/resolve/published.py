@@ -76,6 +76,17 @@ class Provided(Field):
         return self.column
 
 
+@frozen
+class Position(Provided):
+    """Represents an element's position in its list, which mappings name as `lines.dwa_position_1`."""
+
+    of_list: Steps
+
+    @property
+    def level(self) -> Steps:
+        return self.of_list
+
+
 PROVIDED = tuple(
     Provided(
         SourceField.model_construct(field_key=column.name, data_type=column.type),
@@ -159,7 +170,8 @@ class Published:
 
     @property
     def provided(self) -> list[Field]:
-        return [self.path_field if field.key == self.path_field.key else field for field in PROVIDED]
+        of_records = [self.path_field if field.key == self.path_field.key else field for field in PROVIDED]
+        return [*of_records, *(position_in(steps) for steps in self.levels if steps)]
 
     def down_to(self, steps: Steps) -> list[Level]:
         return [self.levels[level] for level in lists_along(steps)]
@@ -168,6 +180,13 @@ class Published:
 def label(steps: Steps) -> str:
     """Return a level's path as users write it, such as `lines[]`."""
     return ".".join(steps).replace(f".{LIST}", LIST)
+
+
+def position_in(steps: Steps) -> Position:
+    """Return the field that has an element's position in a list."""
+    column = Column(position_name(steps.count(LIST)), INTEGER)
+    spec = SourceField.model_construct(field_key=column.name, path=label(steps), data_type=INTEGER)
+    return Position(spec, column, "UTC", steps)
 
 
 def size_of(steps: Steps) -> Column:
