@@ -98,12 +98,12 @@ class _Drafter:
                     self._ask(f"{label(level)} is only published, as no object is drafted for what it is in.")
                 continue
             name = self._object_name(level, above)
-            is_id = all(column.is_id for column in found_key)
+            is_evident = is_own_id(found_key, name)
             # Other values, such as a product's id, may differ within each list of the samples by chance.
-            self._keys[level] = key = found_key if not level or is_own_id(found_key, name) else []
+            self._keys[level] = key = found_key if not level or is_evident else []
             if not key and not level:
                 self._ask(f"Nothing tells the rows of {name} apart, so each row of each file counts. What is its key?")
-            elif not is_id and not level and not self._draft.has_given_key:
+            elif not (is_evident or level or self._draft.has_given_key or self._draft.profile.feed):
                 self._ask(
                     f"Does {' and '.join(column.key for column in key)} identify a {name}? It does in the samples."
                 )

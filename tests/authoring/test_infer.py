@@ -203,3 +203,8 @@ def test_a_keyless_log_that_is_overwritten_only_in_a_list_is_held(site, tmp_path
     site.load().land("tabs/part-0.jsonl", json.dumps({"price": 1.5, "tips": tips}) + "\n")
     assert "its row 1 differs" in site.command("run").output
     assert site.table("core.tab_tip", "position, value") == [(1, 1), (2, 1)]
+
+
+def test_the_id_of_another_thing_is_not_taken_as_the_key_without_asking(fresh, tmp_path):
+    path = sample(tmp_path, "payments.csv", "customer_id,amount\n1,5\n2,5\n")
+    assert "Does customer_id identify a Payment?" in infer(fresh, path)["questions"][0]
