@@ -2,12 +2,13 @@
 
 import time
 from dataclasses import field
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
 from itertools import islice
 from statistics import median
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from dwa_core.errors import DwaError, TransientError
 from dwa_core.frozen import frozen
@@ -18,6 +19,7 @@ from dwa_core.ledger.masking import Masks, safe_error
 from dwa_core.ledger.records import CheckResult, Delivery
 from dwa_core.ledger.services import Services
 from dwa_core.ledger.shown import shown
+from dwa_core.project.marts.zones import zones_of_table
 from dwa_core.project.resolve.catalog import Catalog, CatalogTable
 from dwa_core.project.resolve.graph import Node
 from dwa_core.project.resolve.statements import single_query
@@ -154,8 +156,12 @@ class _CheckQueries:
         column = listed.column(self._check.column or "") or DELIVERY_TIME
         if (latest := self._amount(self._sql.aggregate("MAX", column, self._rows(self._check)))) is None:
             return _Measure(Decimal("Infinity"), "there are no rows with a time", is_secret=True)
-        moment = latest if isinstance(latest, datetime) else datetime.combine(latest, datetime.min.time())
-        age = max(0, int((now() - moment).total_seconds()))
+        if isinstance(latest, datetime):
+            moment = latest.replace(tzinfo=UTC)
+        else:
+            zones = zones_of_table(self._project, listed) or {"UTC"}
+            moment = max(datetime.combine(latest, datetime.min.time(), ZoneInfo(zone)) for zone in zones)
+        age = max(0, int((now().replace(tzinfo=UTC) - moment).total_seconds()))
         if self._is_secret(listed, column):
             return _Measure(Decimal(age), "the age is left out, as the column is sensitive", is_secret=True)
         return _Measure(Decimal(age), f"the latest is {age / 3600:,.1f} hours old", sample=[{"latest": latest}])

@@ -146,7 +146,8 @@ class MartSql:
                 )
         for role in (role for role in mart.roles if role.hop and role.dimension.moved in seen):
             log = role.dimension.moved
-            yield reaching(mart, role.hop, role.by, log, role.dimension.key_columns, seen[log], bool(role.as_of))
+            at_any_time = bool(role.as_of or role.dimension.local_zone)
+            yield reaching(mart, role.hop, role.by, log, role.dimension.key_columns, seen[log], at_any_time)
         if mart.surrogate:
             yield self._dimensions.newly_inferred(mart, self._refresh)
 

@@ -1,7 +1,9 @@
 """Defines the typed facts that are remembered of a deployed definition, and compares two sets of them."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from dwa_core.ledger.needs import METADATA, RENAME, RULES, Files, Need
@@ -15,6 +17,9 @@ _WORDING = {
     ("marts.from", "hop"): "a relation that it follows",
     ("sources.fields.classification.sensitive", "mask"): "the mask on the past values of {}",
     ("configurations.default", "bounds"): "the start or the end of time",
+    ("configurations.default", "zone"): "the time zone of its versions' days",
+    ("marts.dimensions.asOf", "days"): "the time zone of the day that {} is looked up by",
+    ("marts.dimensions.asOf", "zone"): "the time zone of the versions that {} refers to",
 }
 """For facts that their key does not name well, by the last thing that they are about. No wording is stored."""
 
@@ -148,7 +153,20 @@ def as_atom(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
 
 
+def _words(value: Atoms) -> Iterator[str]:
+    """Spell each atom. A mart's alias for a join is left out, and a parent's column gets its object's name."""
+    hop = None
+    for atom, following in zip_longest(value, value[1:]):
+        if isinstance(atom, Ref):
+            yield f"{atom.owner.name}.{atom.name}" if atom.owner and hop not in (None, "h0") else atom.name
+            hop = None
+        elif re.fullmatch(r"h\d+", atom) and isinstance(following, Ref) and following.kind == "column":
+            hop = atom
+        else:
+            yield atom
+
+
 def _shown(value: Atoms) -> str:
-    text = " ".join(" ".join(atom.name if isinstance(atom, Ref) else atom for atom in value).split())
+    text = " ".join(" ".join(_words(value)).split())
     # A name is an atom of its own, which would put spaces inside the brackets around it.
     return text.replace("( ", "(").replace(" )", ")")

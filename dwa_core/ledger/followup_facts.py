@@ -51,6 +51,8 @@ def mart_facts(mart: Mart, project: Project) -> Iterator[Fact]:
     yield Fact("marts.from", (), (mart.hops[0].entity.ref,) if mart.hops else QUERY * bool(mart.query), keeps_versions)
     yield Fact("marts.key", (), column_refs(mart.ref, mart.key_columns))
     yield Fact("configurations.default", ("bounds",), mart.bounds)
+    if mart.local_zone:
+        yield Fact("configurations.default", ("zone",), (mart.local_zone,))
     for hop in mart.hops:
         yield Fact("marts.from", (hop.alias, "hop"), _hop(hop))
     for target in project.targets_of(mart.hops[0].entity) if mart.hops else ():
@@ -66,8 +68,13 @@ def mart_facts(mart: Mart, project: Project) -> Iterator[Fact]:
     for role in mart.roles:
         own = column_refs(mart.ref, [role.column])
         yield Fact("marts.columns.dataType", own, (str(role.column.type),))
-        as_of = (*_formula(mart, role.as_of), *role.day_zones)
-        yield Fact("marts.dimensions.by", own, (role.dimension.ref, *_by(mart, role), *as_of))
+        yield Fact("marts.dimensions.by", own, (role.dimension.ref, *_by(mart, role)))
+        if role.as_of:
+            yield Fact("marts.dimensions.asOf", own, _formula(mart, role.as_of))
+        if role.day_zones:
+            yield Fact("marts.dimensions.asOf", (*own, "days"), role.day_zones)
+        if role.local_zone != "UTC":
+            yield Fact("marts.dimensions.asOf", (*own, "zone"), (role.local_zone,))
     for technical in mart.technical:
         yield from _technical_facts(mart, technical, keeps_versions)
     for fact, role, stand_ins in project.searched_by(mart):
@@ -97,7 +104,8 @@ def _hop(hop: Hop) -> Atoms:
 
 
 def _by(mart: Mart, role: Role) -> Atoms:
-    return tuple(atom for part in role.by for atom in _formula(mart, part.formula))
+    zones = (f"in {part.day_zone}" for part in role.by if part.day_zone != "UTC")
+    return (*(atom for part in role.by for atom in _formula(mart, part.formula)), *zones)
 
 
 def _formula(mart: Mart, formula: Formula | None) -> Atoms:

@@ -182,6 +182,10 @@ def _fingerprint(written: Declarations, graph: Graph) -> str:
         specs += [declared.item for declared in items.values()]
     parts = [*(spec.model_dump_json() for spec in specs), *(node.command for node in nodes)]
     parts.append(repr((Access.of(settings.target), settings.surrogate_keys, settings.constraints, settings.tables)))
+    # To name these is a choice even where it is their default: a mart's zone is otherwise that of its sources, and a
+    # configuration's keys are otherwise the built-in ones.
+    parts += [node.spec.name for node in nodes if node.kind == "mart" and "time_zone" in node.spec.model_fields_set]
+    parts += [repr(sorted(configuration.model_fields_set)) for configuration in settings.configurations]
     return sha256("".join(parts).encode()).hexdigest()
 
 

@@ -9,11 +9,11 @@ from dwa_core.project.marts.bases import SNAPSHOT_DATE, Basis, ObjectBasis, Quer
 from dwa_core.project.marts.resolved import Formula, Mart, OutputColumn, Role, Term
 from dwa_core.project.marts.technical import TechnicalResolver
 from dwa_core.project.marts.types import EngineTypes
+from dwa_core.project.marts.zones import easternmost, zones_of, zones_of_hops
 from dwa_core.project.resolve.bindings import reported
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.expressions import ExpressionError, with_names
 from dwa_core.project.resolve.project import Project
-from dwa_core.project.resolve.resolved import Entity
 from dwa_core.project.resolve.statements import single_query
 from dwa_core.project.spec.columns import Column
 from dwa_core.project.spec.configurations import END, START, Configurations
@@ -21,7 +21,7 @@ from dwa_core.project.spec.mart import ColumnSpec, DimensionUse, MartSpec
 from dwa_core.project.spec.naming import PLAIN, Namespace, loose
 from dwa_core.project.spec.problems import Declared, Place, Problems, suggestion
 from dwa_core.project.spec.technical_columns import PREFIX
-from dwa_core.project.spec.types import INTEGER, VARCHAR, DataType, Kind
+from dwa_core.project.spec.types import INTEGER, TIMESTAMP, VARCHAR, DataType, Kind
 
 
 def with_marts(
@@ -107,7 +107,7 @@ class _Resolver:
         spec = self._spec
         if not isinstance(self._basis, SnapshotBasis) or "time_zone" in spec.model_fields_set:
             return spec
-        zones = self._zones_of(self._basis.end(()))
+        zones = zones_of(self._project, self._basis.end(()))
         if len(zones) > 1:
             raise ExpressionError(
                 f"the days of its sources end at different times, in {' and '.join(sorted(zones))}",
@@ -139,7 +139,7 @@ class _Resolver:
                     "Remove retain from that object, or set it on its sources, which keeps its history.",
                 )
         technical = TechnicalResolver(self._declared, self._basis, values, self._project.settings, self._problems)
-        return Mart(
+        mart = Mart(
             spec=spec,
             table=naming.table(spec.name),
             surrogate=surrogate,
@@ -161,6 +161,7 @@ class _Resolver:
             record_source=self._record_source(),
             bounds=(technical.bound(by_name[START]), technical.bound(by_name[END])),
         )
+        return replace(mart, local_zone=self._local_zone(mart))
 
     def _inputs(self) -> list[str]:
         tables = [self._catalog.layers["core"][hop.entity.name] for hop in self._basis.hops]
@@ -287,11 +288,11 @@ class _Resolver:
             raise ExpressionError(f"{use.as_of} is not a time", "Name a Date or a Timestamp in asOf.")
         hops = [hop for hop in self._basis.hops if all(term.alias == hop.alias for term in terms)]
         by = tuple(
-            OutputColumn(column, Formula((term,), place=place))
+            OutputColumn(column, Formula((term,), place=place), day_zone=self._day_zone(term, column))
             for term, column in zip(terms, dimension.key_columns, strict=True)
         )
         own = Column(name, INTEGER, f"Refers to {dimension.name}.", PLAIN.column(use.name or dimension.name, "key"))
-        role = Role(dimension, own, by, as_of, next(iter(hops), None), False, self._day_zones(as_of, dimension))
+        role = self._with_zones(Role(dimension, own, by, as_of, next(iter(hops), None), False))
         # A snapshot's rows may refer to a key that no live row does any more, and that core has therefore forgotten.
         is_own = role.hop and [term.name for term in terms] == [
             column.name for column in self._basis.hops[0].entity.key
@@ -302,15 +303,32 @@ class _Resolver:
             self._require_masked_members(terms, dimension)
         return role
 
-    def _day_zones(self, as_of: Formula | None, dimension: Mart) -> tuple[str, ...]:
-        """List the zones of a dimension's sources if `as_of` is a day, so that it finds the files of that day."""
-        zones = {zone for hop in dimension.hops for zone in self._zones_of(hop.entity)}
-        is_local_day = as_of and zones - {"UTC"} and self._type_of(as_of)[0].kind == "Date"
-        return tuple(sorted(zones)) if is_local_day else ()
+    def _with_zones(self, role: Role) -> Role:
+        """Say how the time that a fact looks up is brought to the clock of its dimension's versions."""
+        zones = zones_of_hops(self._project, role.dimension.hops)
+        if zones <= {"UTC"} or not (role.as_of or self._spec.kind == "snapshot"):
+            return role
+        if not role.as_of or self._type_of(role.as_of)[0].kind is not Kind.DATE:
+            return replace(role, local_zone=role.dimension.local_zone or "UTC")
+        return role if role.dimension.local_zone else replace(role, day_zones=tuple(sorted(zones)))
 
-    def _zones_of(self, entity: Entity) -> set[str]:
-        """Return the time zones of the sources that load an object."""
-        return {self._project.groups[target.group.name].source.time_zone for target in self._project.targets_of(entity)}
+    def _local_zone(self, mart: Mart) -> str | None:
+        """Return the zone of a dimension's sources if its versions start on days, and not at instants."""
+        zones = zones_of_hops(self._project, mart.hops)
+        if mart.spec.is_fact or zones <= {"UTC"}:
+            return None
+        start = mart.start and mart.start.formula
+        in_days = mart.counts_in_days or (start and self._type_of(start)[0].kind is Kind.DATE)
+        return easternmost(zones) if in_days else None
+
+    def _day_zone(self, term: Term, key: Column) -> str:
+        """Return the zone in which an object's timestamp is taken as a day: the mart's, or that of its sources."""
+        hop = next((hop for hop in self._basis.hops if hop.alias == term.alias), None)
+        if not hop or term.type != TIMESTAMP or key.type.kind is not Kind.DATE:
+            return "UTC"
+        zones = zones_of(self._project, hop.entity, term.name)
+        is_named = "time_zone" in self._spec.model_fields_set
+        return zones.pop() if len(zones) == 1 and not is_named else self._spec.time_zone
 
     def _require_masked_members(self, terms: list[Term], dimension: Mart) -> None:
         """Refuse to infer members from sensitive values into a key that is not masked."""

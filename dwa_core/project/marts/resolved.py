@@ -105,6 +105,8 @@ class OutputColumn:
     is_versioned: bool = False
     is_estimated: bool = False
     """The engine has yet to confirm its type."""
+    day_zone: str = "UTC"
+    """If a timestamp is looked up as a day, it is the day in this zone."""
 
     @property
     def classes(self) -> Classes:
@@ -167,6 +169,8 @@ class Role:
     """If this is true, core has an inferred row for any member that is missing."""
     day_zones: tuple[str, ...] = ()
     """If `as_of` is a day, it starts at the last of these zones' midnights. With none, it is taken as it is."""
+    local_zone: str = "UTC"
+    """The instant that it looks up is first turned into the local time of this zone."""
 
 
 @frozen
@@ -197,6 +201,8 @@ class Mart:
     record_source: str
     bounds: tuple[str, str]
     """These are the start and the end of time, as the mart shows them."""
+    local_zone: str | None = None
+    """The times of a dimension whose versions start on days are local to this zone. With none, they are in UTC."""
 
     @property
     def name(self) -> str:

@@ -1,0 +1,35 @@
+"""Finds the time zones in which the days of an object, a mart or a table are counted."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from dwa_core.project.marts.resolved import Hop
+from dwa_core.project.resolve.catalog import CatalogTable
+from dwa_core.project.resolve.project import Project
+from dwa_core.project.resolve.resolved import Entity
+
+
+def zones_of(project: Project, entity: Entity, column: str | None = None) -> set[str]:
+    """Return the time zones of the sources that load an object, or one column of it."""
+    targets = (target for target in project.targets_of(entity) if not column or column in target.mapped)
+    return {project.groups[target.group.name].source.time_zone for target in targets}
+
+
+def zones_of_hops(project: Project, hops: Iterable[Hop]) -> set[str]:
+    """Return the time zones of the sources that load a mart's object and its parents."""
+    return {zone for hop in hops for zone in zones_of(project, hop.entity)}
+
+
+def zones_of_table(project: Project, listed: CatalogTable) -> set[str]:
+    """Return the time zones of the sources behind a table. A mart on a query has none."""
+    if listed.layer == "mart":
+        return zones_of_hops(project, project.marts[listed.name].hops)
+    if listed.layer == "core":
+        return zones_of(project, project.entities[listed.name])
+    return {project.sources[listed.origins[0]].source.time_zone}
+
+
+def easternmost(zones: Iterable[str]) -> str:
+    """Return the zone whose day starts first. There, the midnights of the others all fall on their own date."""
+    return min(sorted(zones), key=lambda zone: datetime(2026, 1, 1, tzinfo=ZoneInfo(zone)), default="UTC")
