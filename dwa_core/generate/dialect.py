@@ -17,7 +17,7 @@ from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, Stric
 from dwa_core.generate import tsql
 from dwa_core.generate.batch import Contents, Replayed
 from dwa_core.generate.capabilities import CAPABILITIES
-from dwa_core.generate.zone_offsets import offsets_of
+from dwa_core.generate.zone_offsets import days_with_two_ends, offsets_of
 from dwa_core.project.marts.resolved import Formula
 from dwa_core.project.resolve.published import BLOCK_ROWS, Field, size_of
 from dwa_core.project.resolve.resolved import Expression
@@ -77,6 +77,7 @@ class Dialect:
             size_of=size_of,
             tsql=tsql,
             offsets_of=offsets_of,
+            days_with_two_ends=days_with_two_ends,
             tokens_in=tokens_in,
             MASK=MASK,
             # A script has the same bytes each time.

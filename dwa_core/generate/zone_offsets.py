@@ -4,7 +4,7 @@ Those have few rules from before 2007, and each stands for several of IANA's, so
 """
 
 from bisect import bisect_left
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -55,3 +55,14 @@ def offsets_of(name: str) -> ZoneOffsets:
             day += _STEP
     goes_on = bool(changes) and changes[-1].utc.year == _LAST.year - 1
     return ZoneOffsets(offset(_FIRST), tuple(reversed(changes)), tz_win.get(name) if goes_on else None)
+
+
+def days_with_two_ends(name: str, first: date, last: date) -> dict[date, datetime]:
+    """Return the days whose closing midnight comes twice as the clocks go back, each with the first one in UTC."""
+    zone, found = ZoneInfo(name), {}
+    for number in range(min((last - first).days + 1, (date.max - first).days)):
+        day = first + timedelta(days=number)
+        midnight = datetime.combine(day + timedelta(days=1), time(), zone)
+        if midnight.timestamp() < midnight.replace(fold=1).timestamp():
+            found[day] = midnight.astimezone(UTC).replace(tzinfo=None)
+    return found

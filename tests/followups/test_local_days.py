@@ -1,6 +1,6 @@
 """Marts and checks where a day meets an instant, for sources that are not in UTC."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -118,3 +118,14 @@ def test_sql_server_takes_the_statements_that_turn_days_into_instants_and_back(s
     zoned = [sql for label, sql in found.values() if label in ("marts.rows", "dimensions.states") and "32400" in sql]
     assert len(zoned) >= 2
     assert [problem for sql in zoned for problem in refusals(sql)] == []
+
+
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.parametrize("first", [date(2023, 3, 11), date(2023, 11, 4)], ids=["skipped", "repeated"])
+def test_a_snapshot_has_each_days_own_file_where_the_clocks_change_at_midnight(site, first):
+    daily = {"name": "Daily", "kind": "snapshot", "from": "Thing", "every": "day", "start": str(first)}
+    site.simple(source={"timeZone": "America/Havana"}).write("marts/all.yaml", daily)
+    days = [first + timedelta(days=number) for number in range(3)]
+    for day in days:
+        site.land(f"t_{day}.csv", f"id,v\n1,{day}\n")
+    assert site.load().table("mart.daily", "snapshot_date, v") == [(day, str(day)) for day in days]
