@@ -4,6 +4,8 @@ A transaction with no business key tells its rows apart by path and row number, 
 So other rows at the same path and numbers would be dropped without a word.
 """
 
+import json
+
 from dwa_core.ledger.contents import Content, as_read
 from dwa_core.ledger.ledger import Ledger, in_parts
 from dwa_core.ledger.records import Applied, File
@@ -37,7 +39,11 @@ def hold_overwritten(project: Project, ledger: Ledger, group: Group, replay: Rep
             if file.delivery_time < delivery.delivery_time and file.content_id not in held
         ]
         longest = max(earlier, key=lambda file: (file.rows_stored, file.delivery_time), default=None)
-        if longest and (row := _first_difference(ledger, group, content, content_of(longest, origins_of(earlier)))):
+        if not longest:
+            continue
+        own = [file for file in histories[content.path] if file.content_id == content.id]
+        found = set.intersection(*(set(json.loads(file.fields_found or "[]")) for file in (longest, *own)))
+        if row := _first_difference(ledger, group, content, content_of(longest, origins_of(earlier)), found):
             reason = (
                 f"its row {row} differs from the one that this path had before, and {keyless[0]} tells rows apart only "
                 "by path and row. If these are new rows, deliver them under another name, or give the object a "
@@ -68,8 +74,9 @@ def _held_by(ledger: Ledger, group: Group, replay: Replay) -> set[int]:
     return {content_id for own in holds.values() for content_id in own}
 
 
-def _first_difference(ledger: Ledger, group: Group, one: Content, other: Content) -> int | None:
+def _first_difference(ledger: Ledger, group: Group, one: Content, other: Content, found: set[str]) -> int | None:
     """Return the number of the first row in which two contents have different values."""
-    query = ledger.dialect.macros("overwritten").first_difference(group.published, as_read([one]), as_read([other]))
+    macros = ledger.dialect.macros("overwritten")
+    query = macros.first_difference(group.published, as_read([one]), as_read([other]), found)
     row: int | None = ledger.session.query(query)[0]["first_row"]
     return row
