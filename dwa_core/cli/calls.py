@@ -72,12 +72,11 @@ class Call:
 
         ahead = HeadStart(self.folder or Path(), self.environment)
         with ahead.listing(), ExitStack() as stack:
-            from dwa_core.cli.progress import Progress
-            from dwa_core.runtime.embedded import open_embedded
-
-            progress = Progress(prints=not self.json)
             with ahead.opening(read_only=read_only):
-                project = self.project()
+                from dwa_core.cli.progress import Progress
+                from dwa_core.runtime.embedded import open_embedded
+
+                progress, project = Progress(prints=not self.json), self.project()
                 opening = open_embedded(project, progress, read_only=read_only, warehouse=ahead.warehouse(project))
                 # The project stays to the end, and searching a large one for garbage would take a tenth of a status.
                 gc.freeze()

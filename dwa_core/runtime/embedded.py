@@ -15,7 +15,6 @@ from dwa_core.hosting.storage import files_at
 from dwa_core.ledger import messages
 from dwa_core.ledger.records import CheckResult, Verdict
 from dwa_core.ledger.services import Observer, Services
-from dwa_core.local_engines import start_one_ahead
 from dwa_core.project.resolve.project import Project
 from dwa_core.publish.discovery import PATHS_TO_NAME, Listing
 from dwa_core.reports.status import Status, read_status
@@ -71,7 +70,6 @@ class Embedded:
     def run(self, files: Inventory | None = None) -> Status:
         """Do all that is owed. `files` are those in storage, if they have just been listed."""
         services = self.services
-        start_one_ahead()
         deploy(services)
         listing = self._listing(files)
         self._hint_new_files(listing)

@@ -52,7 +52,8 @@ class HeadStart:
 
     @contextmanager
     def opening(self, *, read_only: bool) -> Iterator[None]:
-        """Open a DuckDB file that exists, and keep it open during the block."""
+        """Open a DuckDB file that exists, and keep it open during the block. For a run, start the files' reader too."""
+        from dwa_core.local_engines import start_one_ahead
         from dwa_core.warehouse.engines import database_file, duckdb_for
 
         settings, is_open, is_over = self._settings, Event(), Event()
@@ -61,6 +62,8 @@ class HeadStart:
             if settings and settings.target.type == "duckdb" and database_file(settings, self._folder).exists():
                 self._warehouse = duckdb_for(settings, self._folder, read_only=read_only)
                 keeper.start()
+        if not read_only:
+            start_one_ahead()
         try:
             yield
         finally:
