@@ -1,4 +1,4 @@
-"""Uses a second core while a command reads its project: to list a large folder, and to open a DuckDB file.
+"""Uses a second core while a command reads its project: to list a large folder, and to start DuckDB.
 
 Both need no more than `dwa.yaml`. Whatever goes wrong here is left for the command to meet in its turn, and to report.
 The rest of DWA is imported only once the listing is under way.

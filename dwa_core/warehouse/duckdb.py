@@ -159,6 +159,8 @@ class DuckDBWarehouse:
             "autoinstall_known_extensions": False,
             # Each content is read a few times at most; caching it would only hold memory.
             "enable_external_file_cache": False,
+            # Up to this many keys of a join are looked up in the index, in place of reading the table.
+            "dynamic_or_filter_threshold": 500,
             # A commit that is followed by a checkpoint need not be written to the log as well.
             "auto_checkpoint_skip_wal_threshold": 0,
             **({} if self._read_only else {"memory_limit": self._memory_limit, "preserve_insertion_order": False}),
