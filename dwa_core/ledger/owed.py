@@ -148,9 +148,14 @@ class Stamps(NamedTuple):
 
     @property
     def owes_sealed_rows(self) -> bool:
-        """Return whether the sealed rows have to be read: for a new definition, or as their lookups see other rows."""
-        horizons = self.horizons
-        return horizons.is_unread or (horizons.sealed is not None and self.sealed_lookups != horizons.lookups)
+        return are_sealed_rows_owed(self.horizons, self.windows)
+
+
+def are_sealed_rows_owed(horizons: Horizons, windows: LookupWindows) -> bool:
+    """Return whether a group has to read the sealed rows: for a new definition, or as its lookups see other rows."""
+    if horizons.sealed is None:
+        return False
+    return horizons.is_unread or windows.stamp_before(horizons.sealed) != horizons.lookups
 
 
 def looked_up(ledger: Ledger, groups: Iterable[Group]) -> dict[str, list[Delivery]]:

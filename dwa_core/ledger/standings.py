@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 from dwa_core.frozen import frozen
 from dwa_core.ledger.clock import now
+from dwa_core.ledger.horizons import Horizons
 from dwa_core.ledger.ledger import Ledger, names_of
-from dwa_core.ledger.owed import LookupWindows, looked_up, owed_for_lookups
+from dwa_core.ledger.owed import LookupWindows, are_sealed_rows_owed, looked_up, owed_for_lookups
 from dwa_core.ledger.queries import Query
 from dwa_core.ledger.records import Progress
 from dwa_core.project.resolve.graph import Node
@@ -157,7 +158,8 @@ class Standings:
         stamps = {Ref(row.pop("kind"), row.pop("name")): Stamps(**row) for row in rows}
         for group in (group for group in groups if group.lookups and group.ref in stamps):
             own, horizon = stamps[group.ref], stamps.get(group.source.ref, Stamps()).horizon
-            owes_sealed_rows = bool(horizon) and own.lookups != LookupWindows(group, accepted).stamp_before(horizon)
+            horizons = Horizons(horizon, own.horizon, lookups=own.lookups)
+            owes_sealed_rows = are_sealed_rows_owed(horizons, LookupWindows(group, accepted))
             stamps[group.ref] = own._replace(owed=max(own.owed, len(owed.get(group.name, ())), int(owes_sealed_rows)))
         return cls(project, stamps, progress, running, part), answers
 

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 from dwa_core.ledger.clock import now
 from dwa_core.ledger.commit import Claim
-from dwa_core.ledger.horizons import horizon_of, just_after
+from dwa_core.ledger.horizons import Horizons, horizon_of, just_after
 from dwa_core.ledger.ledger import Ledger
-from dwa_core.ledger.owed import Accepted, LookupWindows, looked_up, owed_to
+from dwa_core.ledger.owed import Accepted, LookupWindows, are_sealed_rows_owed, looked_up, owed_to
 from dwa_core.ledger.records import Applied, Delivery, Epoch, File, Slot
 from dwa_core.ledger.services import Dropped, Services
 from dwa_core.project.resolve.published import Published
@@ -77,9 +77,10 @@ class _Sealing:
 
     def _are_sealed_rows_owed(self, claim: Claim, accepted: Accepted) -> bool:
         """Return whether a group has yet to read the rows that are sealed already."""
-        horizon = claim.own.horizon
-        return horizon is not None and any(
-            not own.horizon or own.lookups != LookupWindows(group, accepted).stamp_before(horizon)
+        return any(
+            are_sealed_rows_owed(
+                Horizons(claim.own.horizon, own.horizon, lookups=own.lookups), LookupWindows(group, accepted)
+            )
             for group in self.groups
             if (own := claim.epochs[group.ref])
         )
