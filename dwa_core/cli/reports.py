@@ -122,11 +122,9 @@ def _report_problems(status: Status) -> None:
             say("late", f"{source.name}: a file was expected by {_minute(source.expected_by)} UTC")
     for problem in status.problems[:_MOST_PROBLEMS]:
         group = f" (for the group {problem.group})" if problem.group else ""
-        reason, then = " ".join(problem.reason.split()), {"failed": " Then:", "held": " Or:"}.get(problem.kind, "")
-        if problem.kind == "held" and "approve" in problem.command[:1] and " approve " in reason.rpartition(". ")[2]:
-            reason, then = reason.removesuffix("."), ":"
-        then = then and f"{then} {shlex.join(['dwa', *problem.command])}"
-        say(problem.kind, f"{problem.subject}{group}: {reason}{then}")
+        lead = {"failed": "Then", "held": f"To {problem.command[0]} it"}.get(problem.kind)
+        way_out = f" {lead}: {shlex.join(['dwa', *problem.command])}" if lead else ""
+        say(problem.kind, f"{problem.subject}{group}: {' '.join(problem.reason.split())}{way_out}")
     if (more := len(status.problems) - _MOST_PROBLEMS) > 0:
         say("note", f"and {counted(more, 'more problem')}; `dwa status --json` lists them all")
 
