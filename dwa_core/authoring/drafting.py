@@ -1,6 +1,7 @@
 """Turns profiles of sample files into sources, objects and groups."""
 
 from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple
 
 from dwa_core.authoring.change_feeds import add_change_feed
 from dwa_core.authoring.datasets import Dataset
@@ -24,6 +25,13 @@ from dwa_core.project.resolve.published import Steps, label, position_in
 from dwa_core.project.spec.naming import Naming, words
 from dwa_core.project.spec.source import LIST, dotted, lists_along
 from dwa_core.project.spec.technical_columns import PATH, ROW
+
+
+class _KeyPart(NamedTuple):
+    name: str
+    data_type: str
+    filled_by: str
+    """This is the field or technical column that it is mapped from."""
 
 
 @dataclass
@@ -78,8 +86,7 @@ class _Drafter:
         self._draft, self._known, self._project = draft, known, project
         self._objects: dict[Steps, _Object] = {}
         self._keys: dict[Steps, list[Profiled]] = {}
-        self._filled_by: dict[Steps, list[str]] = {}
-        """For each level, this has the name that each part of its key is mapped from."""
+        self._key_parts: dict[Steps, list[_KeyPart]] = {}
         self._mappings: list[Values] = []
         # Records that have no key are told apart by their place in the file, so that equal ones all count.
         self._is_keyless = not draft.profile.keys.get(()) and not draft.profile.feed
@@ -107,30 +114,28 @@ class _Drafter:
                 self._ask(
                     f"Does {' and '.join(column.key for column in key)} identify a {name}? It does in the samples."
                 )
-            own = [(attribute_name(column, level), column.data_type, column.key) for column in key]
+            own = [_KeyPart(attribute_name(column, level), column.data_type, column.key) for column in key]
             if level:
-                own = [*self._inherited_key(above), *(own or [("Position", "Integer", position_in(level).key)])]
-            parts: list[tuple[str, str]] = []
-            for part, data_type, _ in own:
-                parts.append((unused_name(part, [taken for taken, _ in parts]), data_type))
-            self._filled_by[level] = [filled_by for _, _, filled_by in own]
-            self._objects[level] = self._known[name] = _Object(name, parts)
+                own = [*self._inherited_key(above), *(own or [_KeyPart("Position", "Integer", position_in(level).key)])]
+            parts = self._key_parts[level] = list[_KeyPart]()
+            for part in own:
+                parts.append(part._replace(name=unused_name(part.name, [taken.name for taken in parts])))
+            self._objects[level] = self._known[name] = _Object(name, [(part.name, part.data_type) for part in parts])
 
-    def _inherited_key(self, above: Steps) -> list[tuple[str, str, str]]:
-        """Return the name, type and origin of each part of the key that a list's object has from the one above it."""
+    def _inherited_key(self, above: Steps) -> list[_KeyPart]:
+        """Return the parts of the key that a list's object has from the one above it."""
         if self._hides_place:
             raise InvalidCallError(
                 f"{self._draft.name} has no key, and a field of its own is called {PATH.name} or {ROW.name}. "
                 "Name the fields that identify a record with --key."
             )
-        parent = self._objects[above]
-        parts = [(*part, filled_by) for part, filled_by in zip(parent.key, self._filled_by[above], strict=True)]
-        return [(_as_reference(parent.name, part), kind, origin) for part, kind, origin in parts or self._place()]
+        parent, parts = self._objects[above], self._key_parts[above] or self._place()
+        return [part._replace(name=_as_reference(parent.name, part.name)) for part in parts]
 
-    def _place(self) -> list[tuple[str, str, str]]:
-        """Return the name, type and origin of each part of a record's place. A lone snapshot needs no path."""
-        has_path = self._draft.dataset.markers or not self._is_full
-        return [*([("SourcePath", "Varchar", PATH.name)] if has_path else []), ("SourceRow", "Integer", ROW.name)]
+    def _place(self) -> list[_KeyPart]:
+        """Return the parts of a record's place. A lone snapshot needs no path."""
+        path, row = _KeyPart("SourcePath", "Varchar", PATH.name), _KeyPart("SourceRow", "Integer", ROW.name)
+        return [path, row] if self._draft.dataset.markers or not self._is_full else [row]
 
     def _object_name(self, level: Steps, above: Steps) -> str:
         if level:
@@ -200,10 +205,7 @@ class _Drafter:
     def _object(self, level: Steps, drafted: _Object, *, is_full: bool) -> Values:
         relations = drafted.item.pop("relations", [])
         attributes = [attribute_values(name, kind) | {"businessKey": True} for name, kind in drafted.key]
-        mappings = [
-            {"from": filled_by, "to": f"{drafted.name}.{name}"}
-            for filled_by, (name, _) in zip(self._filled_by[level], drafted.key, strict=True)
-        ]
+        mappings = [{"from": part.filled_by, "to": f"{drafted.name}.{part.name}"} for part in self._key_parts[level]]
         relations += [{"to": self._objects[lists_along(level)[-2]].name}] if level else []
         for column in (column for column in self._draft.profile.fields if column.level == level):
             parent = self._parent(column, drafted)
@@ -222,10 +224,10 @@ class _Drafter:
                     )
         if self._is_keyless and is_full and not level:
             # Only a transaction gets such a key by itself, and that would keep the rows of earlier snapshots.
-            for name, kind, filled_by in self._place():
-                name = unused_name(name, [str(attribute["name"]) for attribute in attributes])
-                attributes.append(attribute_values(name, kind) | {"businessKey": True})
-                mappings.append({"from": filled_by, "to": f"{drafted.name}.{name}"})
+            for part in self._place():
+                name = unused_name(part.name, [str(attribute["name"]) for attribute in attributes])
+                attributes.append(attribute_values(name, part.data_type) | {"businessKey": True})
+                mappings.append({"from": part.filled_by, "to": f"{drafted.name}.{name}"})
         self._mappings += mappings
         drafted.item |= {"name": drafted.name, "description": f"From the source {self._draft.name}."}
         drafted.item |= {"loadingPattern": "full" if is_full else "transaction"} if is_full or self._is_keyless else {}
