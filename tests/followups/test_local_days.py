@@ -82,6 +82,22 @@ def test_a_timestamp_has_the_date_key_of_its_sources_day_unless_the_fact_names_a
         assert [key for _, key in site.table("mart.sold", "id, dim_date_key")] == [*(20260100 + n for n in days), -1]
 
 
+@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.parametrize("zones", [("Africa/Abidjan", "Europe/London"), ("Australia/Adelaide", "Australia/Brisbane")])
+def test_versions_keep_their_days_where_summer_time_changes_whose_day_starts_first(site, zones):
+    site.declare(
+        [source(name, "id", "v", timeZone=zone) for name, zone in zip("ts", zones, strict=True)],
+        [model("Thing", "*Id", "V")],
+        [group(name, "id>Thing.Id", "v>Thing.V") for name in "ts"],
+    ).write("marts/all.yaml", DIMENSION | {"overrides": {"RowStartDate_DataType": "Date"}})
+    days = [date(2025, 1, 5), date(2026, 1, 5), date(2026, 7, 5)]
+    for name in "ts":
+        for day in days:
+            site.land(f"{name}_{day}.csv", f"id,v\n{name},{day}\n")
+    starts = site.load().table("mart.dim_thing WHERE v > '2026'", "id, CAST(row_start_date AS DATE)")
+    assert starts == [(name, day) for name in "st" for day in days[1:]]
+
+
 def test_the_freshness_of_a_day_counts_from_its_sources_midnight(site):
     declare(site, "Asia/Tokyo").write("marts/all.yaml", [FACT])
     tables = {"published": "s", "core": "Sale", "mart": "Sold"}
