@@ -175,6 +175,11 @@ def _adapted(statement):
         columns = re.findall(r"(?m)^    (c\d+) (NVARCHAR)?", statement)
         listed = ", ".join(unescaped.format(name) if is_text else name for name, is_text in columns)
         statement = statement.replace("SELECT * FROM OPENJSON", f"SELECT {listed} FROM OPENJSON")
+    # DATEADD refuses a DATETIME2 that lies outside the range of DATETIME, even to add nothing.
+    for found in reversed(list(re.finditer(r"(?s)DATEADD\(SECOND, (-?CASE .*? ELSE 0 END), ", statement))):
+        end, seconds = _closing(statement, found.end()), f"MAKE_INTERVAL(0, 0, 0, 0, 0, 0, {found[1]})"
+        call = f"CAST(TIMESTAMP_PL_INTERVAL({statement[found.end() : end]}, {seconds}) AS DATETIME2(6))"
+        statement = statement[: found.start()] + call + statement[end + 1 :]
     # CONVERT ignores its style.
     for found in reversed(list(re.finditer(r"CONVERT\((CHAR\(32\)|VARBINARY\(20\)|VARCHAR\(26\)), ", statement))):
         end = _closing(statement, found.end())

@@ -65,9 +65,8 @@ def test_versions_that_start_on_days_start_on_their_sources_days(site, zone, ove
     for key in ("by_day_key", "by_paid_key"):
         found = site.table(f"mart.sold s JOIN mart.dim_thing d ON d.dim_thing_key = {key}", "s.id, d.v")
         assert "".join(v for _, v in found) == "abbca"
-    found = site.table(
-        "mart.daily s JOIN mart.dim_thing d USING (dim_thing_key) WHERE s.id = '1'", "snapshot_date, d.v"
-    )
+    joined = "mart.daily s JOIN mart.dim_thing d ON d.dim_thing_key = s.dim_thing_key"
+    found = site.table(f"{joined} WHERE s.id = '1'", "snapshot_date, d.v")
     assert "".join(v for _, v in found) == "abc"
 
 
