@@ -126,9 +126,9 @@ class _Surveyor:
             if published.source.table or published.source.extract:
                 self._found.out_of_reach.append(f"The table that the source {name} reads has these records too.")
         self._in_paths(published, files, counts)
-        if any(file.sealed_at for file in files) and any(rule.changed for rule in rules):
+        if any(file.rows_stored < file.rows_read for file in files) and any(rule.changed for rule in rules):
             self._found.out_of_reach.append(
-                f"Most rows of the sealed files of {name} are dropped, so any of those files may have these keys too."
+                f"Rows of the sealed files of {name} are dropped, so any of those files may have these keys too."
             )
         # A ragged row is rejected whole, so its key is unknown too.
         key_fields = sorted({WHOLE_ROW, *(field.key for rule in rules if rule.changed for field in rule.key_fields)})
@@ -139,7 +139,7 @@ class _Surveyor:
                 {file.path for file in files if file.content_id in records.unsearched},
                 "has rows whose key cannot be calculated",
             ),
-            ({file.path for file in files if file.problem}, "could not be read"),
+            ({file.path for file in files if file.problem}, "was not read"),
         ):
             self._found.out_of_reach += [f"{path} {what}, so it may have these keys too." for path in sorted(paths)]
 
@@ -179,6 +179,11 @@ class _Surveyor:
             yield (
                 f"Rows of {holder.entity.name} that refer to the key{role} keep their values. "
                 "If those are about the erased person, set cascadeErasure: true on the relation."
+            )
+        for name, columns in self._reach.texts_kept().items():
+            yield (
+                f"Rows of {name} that refer to the key keep {', '.join(columns)}, as do their landed files. If any "
+                "of that is about the erased person, classify its field as sensitive, and erase the key again."
             )
         for ref in sorted(ref for ref in deployed.paused if ref.kind in ("source", "group")):
             if ref.kind == "source" or ref.name in deployed.unusable_groups(project):

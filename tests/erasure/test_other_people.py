@@ -61,6 +61,30 @@ def test_children_that_seem_to_be_people_are_not_erased_on_a_guess(site):
     assert site.table("published.t", "email, address") == [(None, None)]
 
 
+def children(site, name, *fields):
+    site.declare(
+        source("t", "id", "parent", sensitive("email"), *fields),
+        [model("Parent", "*Id"), model(name, "*Id", "Email", "ShipTo", "Amount:Integer", relations=[{"to": "Parent"}])],
+        group("t", "parent>Parent.Id", autoMap=name),
+    )
+    return site.deliver(1, "1,ann,bob@x,Zygoma Road,5", header="id,parent,email,ship_to,amount").load()
+
+
+@pytest.mark.parametrize(("name", "are_people"), [("Customer", True), ("LoyaltyMembers", True), ("MemberVisit", False)])
+def test_children_that_are_named_as_people_are_not_erased_on_a_guess(site, name, are_people):
+    result = children(site, name, "ship_to", "amount:Integer").command("erase", "Parent", "ann")
+    assert "Set cascadeErasure" in result.output if are_people else result.exit_code == 0
+    assert site.table("published.t", "email") == [("bob@x" if are_people else None,)]
+
+
+def test_an_erasure_names_the_texts_that_stay_in_the_rows_that_refer_to_the_key(site):
+    report = erase(children(site, "Sale", "ship_to", "amount:Integer"), "Parent", "ann")
+    assert "Rows of Sale that refer to the key keep ship_to, as do" in " ".join(report["outOfReach"])
+    report = erase(children(site, "Sale", sensitive("ship_to"), "amount:Integer"), "Parent", "ann")
+    assert "Rows of Sale" not in " ".join(report["outOfReach"])
+    assert (report["files"], places_with(site, "Zygoma")) == (["t_2026-01-01.csv"], [])
+
+
 def test_a_member_keeps_a_past_value_that_core_now_has_only_for_the_erased(site):
     dimension = {"name": "Dim", "kind": "dimension", "sql": "SELECT id, v FROM core.thing", "key": "id"}
     site.write("marts/all.yaml", dimension | {"columns": [{"name": "V", "changeType": "type2"}]})

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from dwa_core.frozen import frozen
-from dwa_core.project.resolve.cascades import declared_cascade
+from dwa_core.project.resolve.cascades import declared_cascade, is_named_for_people
 from dwa_core.project.resolve.catalog import Catalog
 from dwa_core.project.resolve.field_uses import FieldId, field_id, fields_behind, mapped_fields, needed_fields, uses_of
 from dwa_core.project.resolve.project import Project
 from dwa_core.project.resolve.published import Field, LookedUp, Provided, Published, Steps, deepest, is_within
 from dwa_core.project.resolve.resolved import Entity, Expression, Group, Lookup, Reference, Target, Value
 from dwa_core.project.spec.columns import Column
+from dwa_core.project.spec.types import VARCHAR
 
 Scope = Literal["key", "referring"]
 Clears = Literal["all", "sensitive", "nothing"]
@@ -137,11 +138,19 @@ class ErasureReach:
         kept = (holder for holder in self.holders if holder.clears == "nothing")
         return [holder for holder in kept if self.cleared_by(replace(holder, clears="sensitive"))]
 
+    def texts_kept(self) -> dict[str, list[str]]:
+        """Name, by object, the texts that stay in the rows which are erased with their parent, as none is sensitive."""
+        found = {}
+        for holder in (holder for holder in self.holders if holder.clears == "sensitive"):
+            kept = set(self.cleared_by(replace(holder, clears="all"))) - set(self.cleared_by(holder))
+            found[holder.entity.name] = sorted(column.name for column in kept if column.type == VARCHAR)
+        return {name: columns for name, columns in found.items() if columns}
+
     def in_doubt(self, erased_objects: Collection[str]) -> list[Reference]:
         """List the relations that cascade only by default, though their children seem to be other people.
 
-        A child seems to be a person if keys of it have been erased, or if rows with sensitive attributes refer to it.
-        A child whose key includes its parent's is only a part of that parent.
+        A child seems to be a person if its name says so, if keys of it have been erased, or if rows with sensitive
+        attributes refer to it. A child whose key includes its parent's is only a part of that parent.
         """
 
         def is_person(entity: Entity) -> bool:
@@ -152,7 +161,8 @@ class ErasureReach:
                 for column in child.values
                 if not child.identifies(column)
             )
-            return entity.name in erased_objects or any(column_classes.is_sensitive for column_classes in classes)
+            is_referred_to = any(column_classes.is_sensitive for column_classes in classes)
+            return is_named_for_people(entity) or entity.name in erased_objects or is_referred_to
 
         return [
             holder.relation
