@@ -226,7 +226,8 @@ def test_a_fact_as_of_a_day_finds_the_version_of_that_days_file_in_any_zone(site
     days = ["0001-01-01", "2026-01-04", "2026-01-05", "2026-01-06", "9999-12-31", ""]
     site.land("s_2026-01-06.csv", "id,thing,day\n" + "".join(f"{n},1,{day}\n" for n, day in enumerate(days)))
     site.deliver(1, "1,a").deliver(5, "1,b").deliver(6, "1,c").load()
-    joined = "mart.sold s JOIN mart.dim_thing d USING (dim_thing_key) WHERE s.calculated_key = dim_thing_key"
+    joined = "mart.sold s JOIN mart.dim_thing d ON d.dim_thing_key = s.dim_thing_key"
+    joined += " WHERE s.calculated_key = s.dim_thing_key"
     assert "".join(v for _, v in site.table(joined, "s.id, d.v")) == "aabccc"
 
 

@@ -7,7 +7,7 @@ from tests.harness import fact, marts
 
 def drop(site, name):
     with site.opened() as embedded, embedded.services.ledger() as ledger:
-        ledger.session.run([f"DROP TABLE {name} CASCADE"])
+        ledger.session.run([f"DROP TABLE {name}" + " CASCADE" * (ledger.dialect.name == "postgres")])
 
 
 @pytest.mark.engines("duckdb", "postgres")
